@@ -1,0 +1,5 @@
+"""`python -m agent_otel` is the `agent-otel` command."""
+
+from agent_otel.cli.main import main
+
+main(prog_name="agent-otel")

@@ -1,0 +1,1 @@
+"""The `agent-otel` command line: one module per command, and the views that they share."""

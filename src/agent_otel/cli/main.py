@@ -1,0 +1,42 @@
+"""The `agent-otel` entry point. A command's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import importlib
+
+import click
+
+from agent_otel.version import __version__
+
+COMMANDS = (
+    "list",
+    "show",
+    "audit",
+    "report",
+    "query",
+    "mcp",
+    "check",
+    "case",
+    "review",
+    "run",
+    "ship",
+    "doctor",
+    "clean",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"agent_otel.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="agent-otel")
+def main() -> None:
+    """Read, check and deliver the traces of AI agent runs."""

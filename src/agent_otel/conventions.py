@@ -1,0 +1,237 @@
+"""Every attribute, event, metric and variable name that we write, once.
+
+The GenAI conventions are still in development and their constants in the semantic conventions
+package are private, so the standard names are spelled out here too. Names that only other
+tools write belong to the reader of that format.
+"""
+
+from typing import Final, Literal, get_args
+
+SCOPE_NAME: Final = "agent_otel"
+
+# Identity, on every span
+KIND: Final = "agent_otel.kind"
+PROMPT_ID: Final = "prompt.id"
+SESSION_ID: Final = "session.id"
+CONVERSATION_ID: Final = "gen_ai.conversation.id"
+USER_ID: Final = "user.id"
+USER_HASH: Final = "user.hash"
+
+# Any span
+NAME: Final = "agent_otel.name"
+OPERATION: Final = "gen_ai.operation.name"
+OUTCOME: Final = "agent_otel.outcome"
+OUTCOME_REASON: Final = "agent_otel.outcome.reason"
+ENDED_BY: Final = "agent_otel.ended_by"
+RETRY_OF: Final = "agent_otel.retry_of"
+UNFINISHED: Final = "agent_otel.unfinished"
+ANCESTOR_ID: Final = "agent_otel.ancestor_id"
+SHORTENED: Final = "agent_otel.shortened"
+
+# Failures
+ERROR_TYPE: Final = "error.type"
+ERROR_CLASS: Final = "agent_otel.error.class"
+ERROR_ATTRIBUTION: Final = "agent_otel.error.attribution"
+ERROR_CONFIDENCE: Final = "agent_otel.error.confidence"
+ERROR_ACTION: Final = "agent_otel.error.action"
+CODE_FILE: Final = "code.file.path"
+CODE_LINE: Final = "code.line.number"
+CODE_FUNCTION: Final = "code.function.name"
+EXCEPTION_TYPE: Final = "exception.type"
+
+# Interactions and subagents
+AGENT_NAME: Final = "gen_ai.agent.name"
+PROMPT_LENGTH: Final = "agent_otel.prompt.length"
+TASK: Final = "agent_otel.task"
+SUCCESS_CRITERIA: Final = "agent_otel.success_criteria"
+RISK: Final = "agent_otel.risk"
+CONFIG_PREFIX: Final = "agent_otel.config."
+RESUMED: Final = "agent_otel.resumed"
+WRAPPER: Final = "agent_otel.wrapper"
+TOTAL_PREFIX: Final = "agent_otel.total."
+
+# Model calls
+PROVIDER: Final = "gen_ai.provider.name"
+REQUEST_MODEL: Final = "gen_ai.request.model"
+REQUEST_STREAM: Final = "gen_ai.request.stream"
+RESPONSE_MODEL: Final = "gen_ai.response.model"
+RESPONSE_ID: Final = "gen_ai.response.id"
+FINISH_REASONS: Final = "gen_ai.response.finish_reasons"
+TIME_TO_FIRST_CHUNK: Final = "gen_ai.response.time_to_first_chunk"
+COST: Final = "agent_otel.cost_usd"
+
+USAGE: Final = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_write.input_tokens",
+    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+}
+# Where a model span reports when another instrumentor's span beneath it has the standard names.
+SHADOWED_USAGE: Final = {
+    field: name.replace("gen_ai.", "agent_otel.") for field, name in USAGE.items()
+}
+TOTALS: Final = {
+    field: TOTAL_PREFIX + field
+    for field in (*USAGE, "cost_usd", "model_calls", "tool_calls", "failed_tool_calls")
+}
+
+# Tools
+TOOL_NAME: Final = "gen_ai.tool.name"
+TOOL_CALL_ID: Final = "gen_ai.tool.call.id"
+TOOL_ARGUMENT_SHAPES: Final = "agent_otel.tool.arguments"
+TOOL_ARGUMENT_PREFIX: Final = "agent_otel.tool.argument."
+TOOL_REPEATS: Final = "agent_otel.tool.repeats"
+RESULT_SHAPE: Final = "agent_otel.tool.result"
+RESULT_PREFIX: Final = "agent_otel.tool.result."
+COVERAGE_INTENDED: Final = "agent_otel.coverage.intended"
+COVERAGE_ACTUAL: Final = "agent_otel.coverage.actual"
+COVERAGE_FILTER_PREFIX: Final = "agent_otel.coverage.filter."
+COVERAGE_RISK: Final = "agent_otel.coverage.risk"
+COVERAGE_REASON: Final = "agent_otel.coverage.reason"
+LINES_ADDED: Final = "agent_otel.edit.lines_added"
+LINES_REMOVED: Final = "agent_otel.edit.lines_removed"
+EDIT_ACCEPTED: Final = "agent_otel.edit.accepted"
+EXIT_CODE: Final = "process.exit.code"
+
+# Permissions and hooks
+PERMISSION_DECISION: Final = "agent_otel.permission.decision"
+PERMISSION_BY: Final = "agent_otel.permission.by"
+PERMISSION_RISK: Final = "agent_otel.permission.risk"
+HOOK_BLOCKED: Final = "agent_otel.hook.blocked"
+HOOK_REASON: Final = "agent_otel.hook.reason"
+
+# Handoffs and skills
+HANDOFF_TARGET: Final = "gen_ai.transfer.target.name"
+SKILL_NAME: Final = "gen_ai.skill.name"
+SKILL_STATUS: Final = "agent_otel.skill.status"
+
+# Context assembly and compaction
+CONTEXT_INCLUDED: Final = "agent_otel.context.included"
+CONTEXT_DROPPED: Final = "agent_otel.context.dropped"
+CONTEXT_MISSING: Final = "agent_otel.context.missing"
+CONTEXT_TOKENS: Final = "agent_otel.context.tokens"
+REF: Final = "agent_otel.ref"
+REF_VERSION: Final = "agent_otel.ref.version"
+REF_TOKENS: Final = "agent_otel.ref.tokens"
+REF_COMPRESSION: Final = "agent_otel.ref.compression"
+REF_REQUIRED: Final = "agent_otel.ref.required"
+REF_REASON: Final = "agent_otel.ref.reason"
+TOKENS_BEFORE: Final = "agent_otel.compaction.tokens_before"
+TOKENS_AFTER: Final = "agent_otel.compaction.tokens_after"
+
+# Decisions and evaluations
+DECISION_CHOICE: Final = "agent_otel.decision.choice"
+DECISION_CONFIDENCE: Final = "agent_otel.decision.confidence"
+DECISION_DROPPED: Final = "agent_otel.decision.dropped"
+DECISION_EVIDENCE: Final = "agent_otel.decision.evidence"
+DECISION_REPEATS: Final = "agent_otel.decision.repeats"
+EVALUATION_NAME: Final = "gen_ai.evaluation.name"
+EVALUATION_SCORE: Final = "gen_ai.evaluation.score.value"
+EVALUATION_LABEL: Final = "gen_ai.evaluation.score.label"
+
+# Content, recorded only on request
+PROMPT_TEXT: Final = "agent_otel.prompt.text"
+OUTPUT_MESSAGES: Final = "gen_ai.output.messages"
+TOOL_ARGUMENTS: Final = "gen_ai.tool.call.arguments"
+TOOL_RESULT: Final = "gen_ai.tool.call.result"
+EXCEPTION_MESSAGE: Final = "exception.message"
+
+# Links
+LINK_TYPE: Final = "agent_otel.link"
+
+# Audit events only
+REVIEW_OUTCOME: Final = "agent_otel.review.outcome"
+REVIEW_REASON: Final = "agent_otel.review.reason"
+DURATION_MS: Final = "agent_otel.duration_ms"
+SUCCESS: Final = "agent_otel.success"
+MCP_SERVER: Final = "agent_otel.mcp.server"
+MCP_STATUS: Final = "agent_otel.mcp.status"
+TRANSPORT: Final = "network.transport"
+MODE_FROM: Final = "agent_otel.permission_mode.from"
+MODE_TO: Final = "agent_otel.permission_mode.to"
+
+# Span events
+EVENT_EXCEPTION: Final = "exception"
+EVENT_CONTEXT_INCLUDE: Final = "agent_otel.context.include"
+EVENT_CONTEXT_DROP: Final = "agent_otel.context.drop"
+
+# Log events
+EVENT_USER_PROMPT: Final = "agent_otel.user_prompt"
+EVENT_TOOL_DECISION: Final = "agent_otel.tool_decision"
+EVENT_TOOL_RESULT: Final = "agent_otel.tool_result"
+EVENT_MCP_CONNECTION: Final = "agent_otel.mcp_server_connection"
+EVENT_PERMISSION_MODE: Final = "agent_otel.permission_mode_changed"
+EVENT_TURN_SUMMARY: Final = "agent_otel.turn_summary"
+EVENT_REVIEW: Final = "agent_otel.review"
+EVENT_EVALUATION: Final = "gen_ai.evaluation.result"
+
+# Metrics
+METRIC_TOKEN_USAGE: Final = "gen_ai.client.token.usage"
+METRIC_MODEL_DURATION: Final = "gen_ai.client.operation.duration"
+METRIC_TIME_TO_FIRST_CHUNK: Final = "gen_ai.client.operation.time_to_first_chunk"
+METRIC_TOOL_DURATION: Final = "gen_ai.execute_tool.duration"
+METRIC_TURN_DURATION: Final = "gen_ai.invoke_agent.duration"
+METRIC_TOOL_FAILURES: Final = "agent_otel.tool.failures"
+METRIC_PERMISSION_WAIT: Final = "agent_otel.permission.wait.duration"
+METRIC_OUTCOMES: Final = "agent_otel.turn.outcomes"
+METRIC_STEPS: Final = "agent_otel.turn.steps"
+METRIC_COST: Final = "agent_otel.cost"
+METRIC_SKILLS: Final = "agent_otel.skills"
+METRIC_CONTEXT_MISSING: Final = "agent_otel.context.required_missing"
+METRIC_COVERAGE_RISKS: Final = "agent_otel.coverage.risks"
+METRIC_SESSIONS: Final = "agent_otel.sessions"
+TOKEN_TYPE: Final = "gen_ai.token.type"
+
+# What a child process is given
+ENV_TRACEPARENT: Final = "TRACEPARENT"
+ENV_TRACESTATE: Final = "TRACESTATE"
+ENV_PROMPT_ID: Final = "AGENT_OTEL_PROMPT_ID"
+ENV_SESSION_ID: Final = "AGENT_OTEL_SESSION_ID"
+ENV_DIR: Final = "AGENT_OTEL_DIR"
+ENV_DESTINATION: Final = "AGENT_OTEL_DESTINATION"
+
+Kind = Literal[
+    "interaction",
+    "model",
+    "tool",
+    "permission_wait",
+    "execution",
+    "hook",
+    "subagent",
+    "handoff",
+    "skill",
+    "step",
+    "context",
+    "compaction",
+    "decision",
+    "evaluation",
+]
+Outcome = Literal[
+    "completed",
+    "partial",
+    "needs_review",
+    "insufficient_data",
+    "refused",
+    "suspended",
+    "cancelled",
+    "failed",
+]
+ErrorClass = Literal[
+    "auth",
+    "cancelled",
+    "conflict",
+    "context_limit",
+    "invalid_input",
+    "invalid_output",
+    "network",
+    "not_found",
+    "permission",
+    "process_exit",
+    "rate_limit",
+    "timeout",
+    "unavailable",
+    "unknown",
+]
+OUTCOMES: Final[tuple[str, ...]] = get_args(Outcome)
+ERROR_CLASSES: Final[tuple[str, ...]] = get_args(ErrorClass)

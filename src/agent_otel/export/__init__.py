@@ -1,0 +1,1 @@
+"""Settings, and everything that moves journal records to a collector."""

@@ -1,0 +1,1 @@
+"""What may be written down: safe forms of arbitrary values, with secrets masked."""

@@ -1,0 +1,1 @@
+"""Finished runs from any source, read into one span model and reduced to facts."""

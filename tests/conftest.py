@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import settings
+
+from support.isolation import inherited_names
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def journal(tmp_path, monkeypatch):
+    """This test's own journal folder, in an environment that names no collector or provider."""
+    for name in inherited_names():
+        monkeypatch.delenv(name)
+    folder = tmp_path / "journal"
+    monkeypatch.setenv("AGENT_OTEL_DIR", str(folder))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return folder

@@ -1,0 +1,1 @@
+"""Servers, processes and samples that the tests share."""
