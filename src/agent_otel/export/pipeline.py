@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from agent_otel import conventions
+from agent_otel.export.health import Health
 from agent_otel.export.settings import Settings
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
 from agent_otel.journal.writer import Writer
@@ -29,7 +30,13 @@ class Pipeline:
         """Called after the outermost span of a turn has been written."""
 
     def flush(self, timeout: float) -> bool:
-        raise NotImplementedError
+        return not self.settings.destinations
+
+    def health(self) -> Health:
+        return Health()
+
+    def abandon(self) -> None:
+        self._writer.close()
 
     def close(self) -> None:
         self._writer.close()

@@ -10,7 +10,18 @@ import os
 import zlib
 from pathlib import Path
 
+import msgspec
+
 SUFFIX = ".jsonl"
+CACHE_PREFIX = "agent-otel."
+
+
+class Caps(msgspec.Struct, frozen=True):
+    """How much a journal may hold, in bytes, and for how long, in seconds."""
+
+    size: int = 2 << 30
+    age: float = 30 * 86400.0
+    content_age: float = 86400.0
 
 
 def worktree() -> Path:
@@ -48,3 +59,21 @@ def writer_of(file: Path) -> str:
 
 def state_file(folder: Path, writer: str, purpose: str) -> Path:
     return folder / "state" / f"{writer}.{purpose}"
+
+
+def owed_folder(folder: Path, destination: str) -> Path:
+    """Holds a `{writer}.{signal}` file for each debt, so that finding them reads no journal."""
+    return folder / "state" / f"owed-{destination}"
+
+
+def cache_file(folder: Path, name: str) -> Path:
+    """A file or folder of derived data, which `clean` and the caps may delete at any time."""
+    return folder / "cache" / (CACHE_PREFIX + name)
+
+
+def make_private(folder: Path) -> None:
+    """Create a folder and those above it, for this user alone."""
+    if not folder.is_dir():
+        if folder.parent != folder:
+            make_private(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)

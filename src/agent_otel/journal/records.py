@@ -53,6 +53,12 @@ class Header(_Part, tag="header"):
     # "off", "local" or "export": what the `content` of this file's records may be used for.
     content: str = "off"
     worktree: str | None = None
+    # The writer id of the nearest ancestor process that ships.
+    parent: str | None = None
+    # With retention on: the share of unremarkable turns that is exported in full.
+    retain: float | None = None
+    # How many exportable spans the writer's earlier files hold, so that a lost file is counted.
+    spans_before: int = 0
 
 
 class _SpanFields(_Part):
@@ -77,6 +83,8 @@ class _SpanFields(_Part):
     links: list[Link] = []
     # Captured content, kept apart from `attributes` so that it can be withheld and can expire.
     content: Attributes | None = None
+    # An interaction inside another turn, such as a subagent's in a child process.
+    nested: bool = False
 
 
 class Start(_SpanFields, tag="start"):
@@ -126,6 +134,8 @@ class Point(_Part, tag="metric"):
     start: int | None = None
     cumulative: bool = False
     resource: Attributes | None = None
+    # A sum that only grows.
+    monotonic: bool = False
 
 
 Record = Header | Start | Span | Log | Point
