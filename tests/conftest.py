@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from agent_otel.testing import capture
 from support.isolation import inherited_names
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -16,3 +17,10 @@ def journal(tmp_path, monkeypatch):
     monkeypatch.setenv("AGENT_OTEL_DIR", str(folder))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return folder
+
+
+@pytest.fixture
+def recorded():
+    """The spans that this test records in its own process."""
+    with capture() as spans:
+        yield spans

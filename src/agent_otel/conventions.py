@@ -188,6 +188,8 @@ ENV_TRACEPARENT: Final = "TRACEPARENT"
 ENV_TRACESTATE: Final = "TRACESTATE"
 ENV_PROMPT_ID: Final = "AGENT_OTEL_PROMPT_ID"
 ENV_SESSION_ID: Final = "AGENT_OTEL_SESSION_ID"
+# The span of `agent-otel run`. An interaction directly beneath it is a turn in its own right.
+ENV_WRAPPER: Final = "AGENT_OTEL_WRAPPER"
 ENV_DIR: Final = "AGENT_OTEL_DIR"
 ENV_DESTINATION: Final = "AGENT_OTEL_DESTINATION"
 

@@ -1,0 +1,258 @@
+"""Everything that a harness calls to record its work.
+
+Each opener works as a `with` or `async with` block, as a decorator, or through `start()` and
+`end()`. Each also takes `parent=`, `attributes=` and `retry_of=`. Nothing here raises into the
+harness: a wrong argument is logged once and left out, unless `AGENT_OTEL_STRICT=1`.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
+
+from agent_otel.record import checks, context, host, runtime
+from agent_otel.record.agents import Interaction, Subagent
+from agent_otel.record.assembly import Compaction, ContextAssembly
+from agent_otel.record.audit import mcp_connection, permission_mode_changed, review
+from agent_otel.record.guard import report
+from agent_otel.record.inert import NO_SPAN
+from agent_otel.record.judgements import Decision, Evaluation
+from agent_otel.record.model import Model
+from agent_otel.record.propagation import Detached, bind, carrier, child_env
+from agent_otel.record.scope import Scope
+from agent_otel.record.steps import Handoff, Skill, Step
+from agent_otel.record.tools import Execution, Hook, PermissionWait, Tool
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from agent_otel.export.health import Health
+
+__all__ = [
+    "Compaction",
+    "ContextAssembly",
+    "Decision",
+    "Evaluation",
+    "Execution",
+    "Handoff",
+    "Hook",
+    "Interaction",
+    "Model",
+    "PermissionWait",
+    "Scope",
+    "Skill",
+    "Step",
+    "Subagent",
+    "Tool",
+    "bind",
+    "carrier",
+    "child_env",
+    "compaction",
+    "context_assembly",
+    "current",
+    "decision",
+    "detached",
+    "evaluation",
+    "execution",
+    "flush",
+    "handoff",
+    "health",
+    "hook",
+    "interaction",
+    "mcp_connection",
+    "model",
+    "permission_mode_changed",
+    "permission_wait",
+    "review",
+    "skill",
+    "step",
+    "subagent",
+    "tool",
+]
+
+_FLUSH_SECONDS = 10.0
+
+_Arguments = ParamSpec("_Arguments")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Handle = TypeVar("_Handle", bound=Scope)
+_Handle_co = TypeVar("_Handle_co", bound=Scope, covariant=True)
+
+
+class _Common(TypedDict, total=False):
+    # A handle, or a carrier: `carrier()`'s dict, HTTP headers, MCP's `_meta`, a `traceparent`.
+    parent: object
+    attributes: Mapping[str, object] | None
+    retry_of: Scope | str | None
+
+
+class _Opener(Protocol[_Arguments, _Handle_co]):
+    @overload
+    def __call__(self, function: _Function, /) -> _Function: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Handle_co: ...
+
+
+def _opener(function: Callable[_Arguments, _Handle]) -> _Opener[_Arguments, _Handle]:
+    """Tell type checkers that an opener is also a decorator with no parentheses."""
+    return cast("_Opener[_Arguments, _Handle]", function)
+
+
+def _open(kind: type[_Handle], facts: tuple[Any, ...], common: _Common) -> _Handle:
+    first = facts[0]
+    if first is None or not (callable(first) or type(first) is classmethod):
+        return kind(facts, common)
+    return cast(_Handle, kind((None, *facts[1:]), common)(first))
+
+
+@_opener
+def interaction(
+    prompt_id: object = None,
+    session_id: object = None,
+    *,
+    user_id: object = None,
+    agent: str | None = None,
+    prompt: object = None,
+    task: str | None = None,
+    success_criteria: str | Iterable[str] | None = None,
+    risk: str | None = None,
+    config: Mapping[str, object] | None = None,
+    new_trace: bool = False,
+    resume: str | None = None,
+    **common: Unpack[_Common],
+) -> Interaction:
+    """One prompt and all the work that it causes: the root of a trace.
+
+    It joins the current span or `TRACEPARENT` if there is one, unless `new_trace` is true.
+    Of `prompt`, only the length is recorded by default. `resume` takes what `suspend()` gave.
+    """
+    facts = (prompt_id, session_id, user_id, agent, prompt, task, success_criteria, risk, config)
+    return _open(Interaction, (*facts, new_trace, resume), common)
+
+
+@_opener
+def model(name: str | None = None, provider: str | None = None, **common: Unpack[_Common]) -> Model:
+    """One call to a model."""
+    return _open(Model, (name, provider), common)
+
+
+@_opener
+def tool(
+    name: str | None = None,
+    call_id: str | None = None,
+    arguments: object = None,
+    keep: str | Iterable[str] | None = None,
+    **common: Unpack[_Common],
+) -> Tool:
+    """One tool call, from the model's request to its result.
+
+    Of `arguments`, the names, types and sizes are recorded, and the values named in `keep`.
+    """
+    return _open(Tool, (name, call_id, arguments, keep), common)
+
+
+@_opener
+def permission_wait(_function: None = None, /, **common: Unpack[_Common]) -> PermissionWait:
+    """The time that a tool call waits to be allowed or denied."""
+    return _open(PermissionWait, (_function,), common)
+
+
+@_opener
+def execution(_function: None = None, /, **common: Unpack[_Common]) -> Execution:
+    """The time that a tool call runs."""
+    return _open(Execution, (_function,), common)
+
+
+@_opener
+def hook(name: str | None = None, **common: Unpack[_Common]) -> Hook:
+    """One run of a hook, such as `pre_tool_use`."""
+    return _open(Hook, (name,), common)
+
+
+@_opener
+def subagent(name: str | None = None, **common: Unpack[_Common]) -> Subagent:
+    """Work delegated to another agent, which returns with a result."""
+    return _open(Subagent, (name,), common)
+
+
+@_opener
+def handoff(to: str | None = None, **common: Unpack[_Common]) -> Handoff:
+    """Control passing to another agent."""
+    return _open(Handoff, (to,), common)
+
+
+@_opener
+def skill(name: str | None = None, status: str | None = None, **common: Unpack[_Common]) -> Skill:
+    """Loading a skill. Its status is `loaded` or `failed`, unless you give a word of your own."""
+    return _open(Skill, (name, status), common)
+
+
+@_opener
+def step(name: str | None = None, **common: Unpack[_Common]) -> Step:
+    """Any other stretch of work that deserves a name."""
+    return _open(Step, (name,), common)
+
+
+@_opener
+def context_assembly(
+    required: Iterable[str] | None = None, **common: Unpack[_Common]
+) -> ContextAssembly:
+    """Choosing what goes into the model's context. `required` names what must get in."""
+    return _open(ContextAssembly, (required,), common)
+
+
+@_opener
+def compaction(
+    tokens_before: int | None = None, tokens_after: int | None = None, **common: Unpack[_Common]
+) -> Compaction:
+    """Shrinking the conversation to fit the model's context."""
+    return _open(Compaction, (tokens_before, tokens_after), common)
+
+
+@_opener
+def decision(
+    name: str | None = None,
+    evidence: Scope | str | Iterable[Scope | str] | None = None,
+    **common: Unpack[_Common],
+) -> Decision:
+    """A choice that the agent makes. `evidence` is the spans, or their ids, that it rests on."""
+    return _open(Decision, (name, evidence), common)
+
+
+@_opener
+def evaluation(name: str | None = None, **common: Unpack[_Common]) -> Evaluation:
+    """Scoring the agent's work."""
+    return _open(Evaluation, (name,), common)
+
+
+def current() -> Any:
+    """The handle of the current span. Outside any, one that is false and records nothing."""
+    return context.current_scope() or NO_SPAN
+
+
+def detached() -> Detached:
+    """A block outside the current turn, in which to start an MCP server or another long life."""
+    return Detached()
+
+
+def flush(timeout: float | None = _FLUSH_SECONDS) -> bool:
+    """Send what is waiting. True only if, within `timeout` seconds, all of it was accepted."""
+    try:
+        recorder = runtime.recorder()
+        seconds = checks.number("timeout", timeout, 0)
+        deadline = time.monotonic() + (_FLUSH_SECONDS if seconds is None else seconds)
+        if not recorder.enabled:
+            return True
+        sent = recorder.sink.flush(max(0, deadline - time.monotonic()))
+        return host.flush(max(0, deadline - time.monotonic())) and sent
+    except Exception as error:
+        report("flush()", error)
+        return False
+
+
+def health() -> Health:
+    """How many spans were recorded, sent, are waiting, were rejected or dropped, and why."""
+    from agent_otel.export.health import Health
+
+    recorder = runtime.recorder()
+    return recorder.sink.health() if recorder.enabled else Health()

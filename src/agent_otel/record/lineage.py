@@ -1,0 +1,57 @@
+"""Finds the parent of a new span: `parent=`, else the current span, else `TRACEPARENT`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.context import Context
+
+from agent_otel import conventions as names
+from agent_otel.record import carriers
+from agent_otel.record.carriers import Origin
+from agent_otel.record.context import ENTRY, SPAN
+
+if TYPE_CHECKING:
+    from agent_otel.record.scope import Scope
+
+    # Our nearest enclosing span, and the parent itself, which may be another library's span.
+    Lineage = tuple[Scope | None, Origin | None]
+
+
+def ambient(context: Context, *, live_only: bool = False) -> Lineage:
+    """The parent that `context` implies. With `live_only`, a span that has ended is none."""
+    entry: Any = context.get(ENTRY)
+    span: Any = context.get(SPAN)
+    scope: Scope | None = entry.scope if entry is not None else None
+    if scope is not None and live_only and scope._has_ended() and not entry.pinned:
+        scope = None
+    if entry is not None and span is entry.span:
+        if entry.scope is None:
+            return None, entry.origin
+        if scope is not None:
+            return scope, scope._origin()
+    elif span is not None and (origin := carriers.of_span_context(span.get_span_context())):
+        if scope is not None and scope._record.trace_id == origin.trace_id:
+            return scope, origin
+        # A local span that was sampled records until it ends.
+        ended = not origin.remote and origin.flags & 1 and not span.is_recording()
+        if not (live_only and ended):
+            inherited = (entry.origin if entry else None) or carriers.of_environment()
+            if inherited is not None and inherited.trace_id == origin.trace_id:
+                origin.prompt_id, origin.session_id = inherited.prompt_id, inherited.session_id
+            return None, origin
+    return None, carriers.of_environment()
+
+
+def outgoing(context: Context) -> Origin | None:
+    """The parent for work that is about to leave this process."""
+    scope, origin = ambient(context)
+    return leaving(scope, origin) if scope is not None and origin is not None else origin
+
+
+def leaving(scope: Scope, origin: Origin) -> Origin:
+    """Give `origin`, which is `scope` or lies within it, the ids that another process needs."""
+    scope._share()
+    origin.prompt_id = scope._turn.identity[names.PROMPT_ID]
+    origin.session_id = scope._turn.identity.get(names.SESSION_ID)
+    return origin

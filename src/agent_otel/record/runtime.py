@@ -1,0 +1,136 @@
+"""The recording state of this process, made on first use and made again after a fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from agent_otel.privacy.values import Cleaner
+from agent_otel.record import guard, sampling, totals
+
+if TYPE_CHECKING:
+    from agent_otel.export.health import Health
+    from agent_otel.export.settings import Settings
+    from agent_otel.journal.records import Record
+    from agent_otel.record.scope import Scope
+
+
+class Sink(Protocol):
+    """Where records go: the export pipeline, or a test's memory."""
+
+    @property
+    def write(self) -> Callable[[Record], None]: ...
+    def child_variables(self) -> dict[str, str]: ...
+    def turn_ended(self) -> None: ...
+    def flush(self, timeout: float) -> bool: ...
+    def health(self) -> Health: ...
+    def close(self) -> None: ...
+    def abandon(self) -> None: ...
+
+
+class Recorder:
+    """One set of settings, and the spans that are open under it. With no sink it is disabled."""
+
+    def __init__(self, settings: Settings, sink: Sink | None = None) -> None:
+        self.settings = settings
+        self.enabled = not settings.disabled
+        self.clean = Cleaner(settings.secret_patterns, settings.scrub, settings.limits.value_length)
+        self.captures_prompts = settings.content != "off"
+        self.captures_all = self.captures_prompts and not settings.prompts_only
+        self.open: dict[str, weakref.ref[Scope]] = {}
+        self.retired = False
+        # It belongs to the process that forked this one.
+        self.inherited = False
+        if self.enabled:
+            self.sample = sampling.sampler(settings.sampler, settings.sampler_argument)
+            self.sink = sink or self._pipeline()
+
+    def _pipeline(self) -> Sink:
+        from agent_otel.export.pipeline import Pipeline
+
+        return Pipeline(self.settings, self.close_open_spans)
+
+    def open_scopes(self) -> list[Scope]:
+        return [scope for ref in list(self.open.values()) if (scope := ref()) is not None]
+
+    def close_open_spans(self) -> None:
+        for scope in reversed(self.open_scopes()):
+            scope._abandon()
+
+    def retire(self) -> None:
+        """Close the sink once the spans that started in it have ended in it."""
+        self.retired = True
+        if self.enabled and not self.open:
+            self.sink.close()
+
+
+active: Recorder | None = None
+# Every recorder that may still hold files, which a forked child has to let go of.
+_recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
+_settings_before_fork: Settings | None = None
+# What a `multiprocessing` worker is told with its task, as other children are by their environment.
+inherited_variables: dict[str, str] = {}
+_lock = threading.RLock()
+_watching_forks = False
+
+
+def recorder() -> Recorder:
+    if active is not None:
+        return active
+    from agent_otel.export.settings import load
+
+    with _lock:
+        if active is None:
+            activate(Recorder(_settings_before_fork or load({**os.environ, **inherited_variables})))
+        assert active is not None
+        return active
+
+
+def activate(new: Recorder | None) -> Recorder | None:
+    """Record with `new` from now on, and return the recorder that it replaces."""
+    global active, _watching_forks
+    with _lock:
+        previous, active = active, new
+        guard.strict = new is not None and new.settings.strict
+        if new is not None and new.enabled:
+            _recorders.add(new)
+            if not _watching_forks and hasattr(os, "register_at_fork"):
+                _watching_forks = True
+                os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+            if new.settings.propagate:
+                from agent_otel.record import stdlib
+
+                stdlib.install()
+    return previous
+
+
+def propagating() -> bool:
+    settings = active.settings if active else _settings_before_fork
+    return settings is not None and settings.propagate and not settings.disabled
+
+
+def _before_fork() -> None:
+    from agent_otel.record import context
+
+    if scope := context.current_scope():
+        scope._share()
+    if active is not None and active.enabled:
+        active.sink.child_variables()
+
+
+def _after_fork() -> None:
+    global active, _lock, _settings_before_fork
+    _lock = threading.RLock()
+    totals.after_fork()
+    if active is not None:
+        _settings_before_fork, active = active.settings, None
+    for parents in list(_recorders):
+        for scope in parents.open_scopes():
+            scope._disown()
+        parents.open.clear()
+        parents.inherited = True
+        parents.sink.abandon()
+    _recorders.clear()

@@ -1,0 +1,461 @@
+"""The life of one span: how it starts, becomes current and ends.
+
+A scope writes the journal itself and needs no SDK. If the host has a provider of its own, the
+scope also drives a span from it, and takes that span's ids.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+
+from msgspec.structs import astuple
+from opentelemetry.context import Context
+from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
+
+from agent_otel import conventions as names
+from agent_otel.journal import records
+from agent_otel.record import carriers, checks, context, failures, host, lineage, runtime
+from agent_otel.record.carriers import Origin
+from agent_otel.record.context import Entry
+from agent_otel.record.draft import UNSET, Draft
+from agent_otel.record.guard import UsageError, report, wrong
+from agent_otel.record.turn import Turn
+from agent_otel.record.use import Use
+from agent_otel.record.view import SpanView
+
+if TYPE_CHECKING:
+    import inspect
+
+    from typing_extensions import Self
+
+    from agent_otel.record.lineage import Lineage
+    from agent_otel.record.totals import Totals
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# OFF: recording is disabled or could not start. DISOWNED: open in the process that forked us.
+NEW, OPEN, ENDED, OFF, DISOWNED = range(5)
+_LATE_COMMON: tuple[str, ...] = ("attributes", "retry_of")
+_START_FIELDS = len(records.Start.__struct_fields__)
+
+
+def recording(method: Function) -> Function:
+    """Guard a handle's method: it runs only on an open span, and its errors stay with us."""
+    step = f"{method.__name__}()"
+
+    @functools.wraps(method)
+    def guarded(self: Scope, /, *args: Any, **kwargs: Any) -> None:
+        if self._state == OPEN:
+            try:
+                method(self, *args, **kwargs)
+            except Exception as error:
+                report(step, error)
+        elif self._state < OFF and runtime.recorder().enabled:
+            moment = "has not started" if self._state == NEW else "has ended"
+            report(step, UsageError(f"{step} was called on a span that {moment}"))
+
+    return cast(Function, guarded)
+
+
+class Scope(Draft):
+    """A span: use it as a `with` block, as a decorator, or through `start()` and `end()`."""
+
+    _KIND: ClassVar[str]
+    _OPERATION: ClassVar[str | None] = None
+    _SPAN_KIND: ClassVar[int] = records.KIND_INTERNAL
+    # The first word of the span's name, if that is not the kind.
+    _TITLE: ClassVar[str | None] = None
+    # Whether a decorated function lends its name when the opener was given none.
+    _NAMED: ClassVar[bool] = True
+    # Whether the harness may act on the handle's answers, so that it needs them when disabled.
+    _STEERS: ClassVar[bool] = False
+
+    # The opener's own arguments, in the order of `_describe`, and those that all openers take.
+    _facts: tuple[Any, ...]
+    _common: Mapping[str, Any]
+    _state: int = NEW
+    _turn: Turn = UNSET
+    _parent: Scope | None = None
+    _totals: Totals | None = None
+    _span: Span | None = None
+    _links_given: int = 0
+    _entry: Entry | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.span_id or 'not recording'}>"
+
+    @property
+    def trace_id(self) -> str | None:
+        """32 hex digits, or None if the span has not started or recording is disabled."""
+        return self._record.trace_id if self._record is not None else None
+
+    @property
+    def span_id(self) -> str | None:
+        """16 hex digits, or None if the span has not started or recording is disabled."""
+        return self._record.span_id if self._record is not None else None
+
+    @property
+    def span(self) -> Span:
+        """This span as OpenTelemetry's `Span`."""
+        if self._span is not None:
+            return self._span
+        if self._record is None:
+            return INVALID_SPAN
+        return SpanView(self) if self._entry is None else self._entry.span
+
+    def start(self, *, at: checks.Moment | None = None) -> Self:
+        """Start without becoming current. Children name it with `parent=`, or run in `use()`."""
+        if self._state == NEW:
+            self._start(context.current(), at)
+        return self
+
+    def end(self, *, at: checks.Moment | None = None) -> None:
+        """End the span. Calling it again does nothing."""
+        if self._state == OPEN:
+            self._end(None, at)
+
+    def use(self) -> Use[Self]:
+        """A block in which this span is current. Leaving the block does not end the span."""
+        return Use(self.start())
+
+    @recording
+    def annotate(self, /, **attributes: object) -> None:
+        """Add attributes of your own."""
+        self._annotate(attributes)
+
+    @recording
+    def event(self, name: str, /, **attributes: object) -> None:
+        """Note that something happened at this moment."""
+        self._event(name, attributes)
+
+    @recording
+    def update(self, *args: Any, **facts: Any) -> None:
+        """Give the opener's arguments late, or change them."""
+        common = {key: facts.pop(key) for key in _LATE_COMMON if key in facts}
+        self._describe(*args, **facts)
+        self._apply_common(common)
+
+    @recording
+    def fail(
+        self,
+        error_type: str | int | BaseException | type[BaseException],
+        *,
+        category: names.ErrorClass | None = None,
+        attribution: str | None = None,
+        confidence: float | None = None,
+        action: str | None = None,
+    ) -> None:
+        """Mark the span as failed, with no exception needed.
+
+        `error_type` is the raw class or code, and `category` its normalised class, which is
+        inferred if left out. `attribution` is who the harness blames, with what `confidence`
+        from 0 to 1, and `action` is what it does about it.
+        """
+        if isinstance(error_type, BaseException):
+            self._record.attributes.pop(names.ERROR_CLASS, None)
+            self._fail_with(error_type)
+        elif isinstance(error_type, type):
+            self._fail(failures.type_name(error_type), failures.error_class(error_type.__name__))
+        else:
+            raw = self._clean.name(error_type)
+            self._fail(raw, failures.error_class(raw))
+        if category is not None:
+            self._set(names.ERROR_CLASS, checks.choice("category", category, names.ERROR_CLASSES))
+        self._label(names.ERROR_ATTRIBUTION, attribution)
+        self._set(names.ERROR_CONFIDENCE, checks.number("confidence", confidence, 0, 1))
+        self._label(names.ERROR_ACTION, action)
+
+    def __enter__(self) -> Self:
+        recorder = runtime.active
+        if recorder is None or recorder.enabled or self._STEERS:
+            self._enter(context.current(), sys._getframe(1))
+        else:
+            self._state = OFF
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        entry = self._entry
+        if entry is not None:
+            self._entry = None
+            entry.leave()
+            if self._state == OPEN:
+                self._left(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: Function) -> Function:
+        """Trace each call of `function` as a span of its own."""
+        from agent_otel.record.decorators import traced
+
+        return traced(function, self)
+
+    def __del__(self) -> None:
+        if self._state == OPEN:
+            self._abandon()
+
+    # What each kind of span may override
+
+    def _describe(self, *args: Any, **facts: Any) -> None:
+        """Record the opener's own arguments. None means not given."""
+
+    def _join(self, ambient: Context) -> Lineage:
+        return self._named_parent() or lineage.ambient(ambient)
+
+    def _begin_turn(self, parent: Scope | None, origin: Origin | None) -> Turn:
+        if parent is not None:
+            return parent._turn
+        turn = Turn(self._recorder, host.tracer())
+        turn.identify(*((origin.prompt_id, origin.session_id) if origin else ()))
+        return turn
+
+    def _started(self) -> None:
+        """The span has its ids, and is about to be written as started."""
+
+    def _start_disabled(self, ambient: Context) -> None:
+        """Recording is off, but a scope that `_STEERS` must still give right answers."""
+
+    def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
+        """The decorated function is about to run with these arguments."""
+
+    def _returned(self, value: Any) -> Any:
+        """The decorated function returned `value`. The caller gets what this returns."""
+        return value
+
+    def _yielded(self, item: object) -> None:
+        """The decorated generator yielded `item`."""
+
+    def _left(self, error: BaseException | None) -> None:
+        """The block or the decorated function was left."""
+        self._end(error)
+
+    def _ending(self) -> None:
+        """The record has its end time and status, and is about to be written."""
+
+    def _ended(self) -> None:
+        """The record has been written."""
+
+    # Starting
+
+    def _enter(self, ambient: Context, caller: FrameType | None) -> None:
+        if self._state == ENDED or self._entry is not None:
+            report("a block", UsageError("a span is entered once; call the opener again"))
+            return
+        self._entry = entry = self._begin(ambient)
+        if entry is not None:
+            entry.enter(caller)
+
+    def _begin(self, ambient: Context) -> Entry | None:
+        """Start, if that is still to do, and return what would make this span current."""
+        if self._state == NEW:
+            self._start(ambient, None)
+        if self._record is not None:
+            return Entry(self, self._span or SpanView(self), ambient)
+        if self._turn is not None:
+            return Entry(None, get_current_span(ambient), ambient, turn=self._turn)
+        return None
+
+    def _start(self, ambient: Context, at: checks.Moment | None) -> None:
+        self._state = OFF
+        try:
+            self._recorder = recorder = runtime.active or runtime.recorder()
+            if recorder.enabled:
+                self._open(ambient, time.time_ns() if at is None else checks.nanoseconds(at))
+            else:
+                self._start_disabled(ambient)
+        except Exception as error:
+            report(f"the start of a span ({self._KIND})", error)
+
+    def _open(self, ambient: Context, start: int) -> None:
+        recorder = self._recorder
+        self._clean = recorder.clean
+        parent, origin = self._join(ambient)
+        self._turn = turn = self._begin_turn(parent, origin)
+        attributes = {names.KIND: self._KIND, **turn.identity}
+        if self._OPERATION:
+            attributes[names.OPERATION] = self._OPERATION
+        span_id = os.urandom(8).hex()
+        self._record = record = records.Span(
+            origin.trace_id if origin else os.urandom(16).hex(),
+            span_id,
+            origin.span_id if origin else None,
+            self._TITLE or self._KIND,
+            start,
+            attributes,
+            self._SPAN_KIND,
+            end=start,
+        )
+        if origin is not None:
+            record.flags, record.trace_state = origin.flags, origin.trace_state
+            record.remote_parent = origin.remote
+        if parent is None:
+            followed = bool(origin.flags & records.FLAG_SAMPLED) if origin else None
+            sampled = recorder.sample(record.trace_id, followed)
+            record.flags = record.flags & ~records.FLAG_SAMPLED | sampled
+        else:
+            self._parent, self._totals = parent, parent._totals
+            if record.parent_id != parent._record.span_id:
+                attributes[names.ANCESTOR_ID] = parent._record.span_id
+        try:
+            self._describe(*self._facts)
+            if self._common:
+                self._apply_common(self._common)
+        except Exception as error:
+            report(f"the arguments of a span ({self._KIND})", error)
+        self._facts = ()  # They may be large, and they may be content.
+        if turn.tracer is not None:
+            self._span = host.start(turn.tracer, self, origin, ambient)
+        self._started()
+        if turn.owner is not None and turn.recorder is recorder:
+            record.owner = turn.owner
+        self._state = OPEN
+        recorder.open[record.span_id] = weakref.ref(self)
+        started = records.Start(*astuple(record)[:_START_FIELDS])
+        if self._extra:
+            started.attributes = self._with_extra(recorder.settings.limits.attributes)
+        recorder.sink.write(started)
+
+    def _named_parent(self) -> Lineage | None:
+        parent = self._common.get("parent") if self._common else None
+        if isinstance(parent, Scope):
+            if parent._record is not None:
+                return parent, parent._origin()
+            wrong("parent", "a handle that has started")
+        elif parent:  # An empty carrier, or `current()` outside any span, names no parent.
+            try:
+                origin = carriers.of_carrier(parent)
+            except TypeError:
+                wrong("parent", "a handle or a carrier")
+                return None
+            if origin is not None:
+                # A queue within this process: the parent is still one of ours.
+                ref = self._recorder.open.get(origin.span_id)
+                scope = ref() if ref else None
+                return (scope, scope._origin()) if scope else (None, origin)
+        return None
+
+    def _apply_common(self, common: Mapping[str, Any]) -> None:
+        for name, value in common.items():
+            if value is None or name == "parent":
+                continue
+            if name == "attributes" and isinstance(value, Mapping):
+                self._annotate(value)
+            elif name == "attributes":
+                wrong(name, "a mapping")
+            elif name == "retry_of":
+                self._set(names.RETRY_OF, self._refer("retry_of", value))
+            else:
+                wrong(name, f"an argument that a {self._KIND} span takes")
+
+    def _refer(self, relation: str, target: object) -> str | None:
+        """Link to a span given as a handle or by its id in this trace, and return that id."""
+        if isinstance(target, Scope) and target._record is not None:
+            origin: Origin | None = target._origin()
+        else:
+            span_id = target.lower() if isinstance(target, str) else ""
+            origin = carriers.of_carrier(f"00-{self._record.trace_id}-{span_id}-01")
+        if origin is None:
+            wrong(relation, "a handle that has started, or a span id")
+            return None
+        self._link(origin, {names.LINK_TYPE: relation})
+        return origin.span_id
+
+    def _title(self, key: str, name: object) -> None:
+        """Record the name that the opener was given, and put it in the span's name."""
+        if name is not None:
+            self._record.attributes[key] = label = self._clean.name(name)
+            self._record.name = f"{self._TITLE or self._KIND} {label}"
+
+    # Ending
+
+    def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
+        recorder, record = self._recorder, self._record
+        # Whoever takes it out ends it, should two threads try at once.
+        if recorder.open.pop(record.span_id, None) is None:
+            return
+        self._state = ENDED
+        try:
+            now = time.time_ns() if at is None else checks.nanoseconds(at)
+            record.end = now if now > record.start else record.start
+            if error is not None:
+                self._interrupted(error)
+            self._ending()
+        except Exception as failure:
+            report(f"the result of a span ({self._KIND})", failure)
+        try:
+            record.attributes.update(self._turn.identity)
+            if self._extra:
+                self._merge_extra()
+            recorder.sink.write(record)
+            if self._span is not None:
+                host.finish(self._span, record, self._links_given, recorder.settings)
+            self._ended()
+            if self._parent is None or self._parent._state >= ENDED:
+                recorder.sink.turn_ended()
+            if recorder.retired:
+                recorder.retire()
+        except Exception as failure:
+            report(f"the end of a span ({self._KIND})", failure)
+
+    def _interrupted(self, error: BaseException) -> None:
+        outcome = failures.outcome(error, self._recorder.settings.expected)
+        if outcome is not None:
+            self._record.attributes.setdefault(names.OUTCOME, outcome)
+        if outcome == "failed":
+            self._fail_with(error)
+        else:
+            self._label(names.ENDED_BY, failures.type_name(type(error)))
+
+    def _abandon(self) -> None:
+        """Close a span that nobody will end."""
+        if self._state == OPEN:
+            self._record.attributes[names.UNFINISHED] = True
+            self._end(None)
+
+    # What the rest of `record` may ask
+
+    def _step_out(self) -> None:
+        """Stop being current, and stay open past the end of the block."""
+        entry, self._entry = self._entry, None
+        if entry is not None:
+            entry.leave()
+
+    def _origin(self) -> Origin:
+        record = self._record
+        return Origin(record.trace_id, record.span_id, record.flags, record.trace_state)
+
+    def _is_open(self) -> bool:
+        return self._state == OPEN
+
+    def _has_ended(self) -> bool:
+        return self._state == ENDED
+
+    def _disown(self) -> None:
+        self._state = DISOWNED
+
+    def _share(self) -> None:
+        """Note that this span's context is leaving the process."""
+        scope: Scope | None = self
+        while scope is not None and not scope._record.shared:
+            scope._record.shared = True
+            scope = scope._parent

@@ -1,0 +1,141 @@
+"""Makes the standard library's subprocesses, threads and pools follow the current span.
+
+Each wrapper does nothing unless one of our spans is current. Modules that the harness has not
+imported are wrapped if and when it does, since importing them here would slow every start-up.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from agent_otel.record import context, lineage, runtime
+from agent_otel.record.context import Entry
+from agent_otel.record.on_import import when_imported
+from agent_otel.record.propagation import Carried, Detached, child_env
+from agent_otel.record.view import LeasedView
+
+_POPEN_ENV_POSITION = 10
+_POOL_METHODS = (
+    "apply_async",
+    "map",
+    "map_async",
+    "starmap",
+    "starmap_async",
+    "imap",
+    "imap_unordered",
+)
+
+# Takes the current entry, the original method, and that method's arguments.
+Advice = Callable[..., Any]
+
+
+@functools.cache
+def install() -> None:
+    when_imported("subprocess", lambda module: _wrap(module.Popen, "__init__", _spawn))
+    when_imported("threading", lambda module: _wrap(module.Thread, "start", _start_thread))
+    when_imported(
+        "concurrent.futures.thread",
+        lambda module: _wrap(module.ThreadPoolExecutor, "submit", _submit),
+    )
+    when_imported(
+        "concurrent.futures.process",
+        lambda module: _wrap(module.ProcessPoolExecutor, "submit", _submit_to_process),
+    )
+    when_imported(
+        "multiprocessing.process", lambda module: _wrap(module.BaseProcess, "start", _start_process)
+    )
+    when_imported("multiprocessing.pool", _wrap_pool)
+
+
+def _wrap(owner: type, name: str, advice: Advice) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        entry = context.entry_of(context.current())
+        if entry is None or not runtime.propagating():
+            return original(self, *args, **kwargs)
+        return advice(entry, original, self, *args, **kwargs)
+
+    setattr(owner, name, method)
+
+
+def _wrap_pool(module: ModuleType) -> None:
+    _wrap(module.Pool, "__init__", _start_workers)
+    for name in _POOL_METHODS:
+        _wrap(module.Pool, name, _submit_to_process)
+
+
+def _spawn(entry: Entry, original: Any, popen: Any, /, *args: Any, **kwargs: Any) -> None:
+    if len(args) > _POPEN_ENV_POSITION:
+        before, (env, *after) = args[:_POPEN_ENV_POSITION], args[_POPEN_ENV_POSITION:]
+        args = (*before, child_env(env), *after)
+    else:
+        kwargs["env"] = child_env(kwargs.get("env"))
+    original(popen, *args, **kwargs)
+
+
+def _start_thread(entry: Entry, original: Any, thread: Any, /) -> None:
+    scope = entry.scope
+    if scope is None:
+        inside = context.current()
+    else:
+        inside = Entry(scope, LeasedView(scope), context.EMPTY, leased=True).context()
+    restore = _replace_run(thread, Carried(thread.run, inside))
+    run = thread.run
+
+    def run_once() -> None:
+        restore()  # Else the thread and its `run` would keep each other alive.
+        run()
+
+    thread.run = run_once
+    try:
+        original(thread)
+    except RuntimeError:  # It did not start.
+        if vars(thread).get("run") is run_once:
+            restore()
+        raise
+
+
+def _start_process(entry: Entry, original: Any, process: Any, /) -> None:
+    restore = _replace_run(process, Carried(process.run, context.snapshot()))
+    try:
+        original(process)
+    finally:
+        restore()
+
+
+def _replace_run(worker: Any, run: Any) -> Callable[[], None]:
+    own = vars(worker).get("run")
+    worker.run = run
+
+    def restore() -> None:
+        vars(worker).pop("run", None)
+        if own is not None:
+            worker.run = own
+
+    return restore
+
+
+def _start_workers(entry: Entry, original: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A pool's workers outlive the span that happened to start them, so they get none."""
+    with Detached():
+        return original(pool, *args, **kwargs)
+
+
+def _submit(entry: Entry, original: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    inside = context.snapshot()
+    if args:
+        args = (Carried(args[0], inside), *args[1:])
+    elif "func" in kwargs:
+        kwargs["func"] = Carried(kwargs["func"], inside)
+    return _start_workers(entry, original, pool, *args, **kwargs)
+
+
+def _submit_to_process(entry: Entry, original: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # The task is pickled later, on another thread, when the span may already have been written.
+    lineage.outgoing(context.current())
+    return _submit(entry, original, pool, *args, **kwargs)

@@ -1,0 +1,37 @@
+"""`handle.use()`: makes a started span current for a block, without ending it."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from agent_otel.record import context
+from agent_otel.record.context import Entry
+
+if TYPE_CHECKING:
+    from agent_otel.record.scope import Scope
+
+Handle = TypeVar("Handle", bound="Scope")
+
+
+class Use(Generic[Handle]):
+    def __init__(self, scope: Handle) -> None:
+        self._scope = scope
+        self._entries: list[Entry] = []
+
+    def __enter__(self) -> Handle:
+        scope = self._scope
+        if entry := scope._begin(context.current()):
+            self._entries.append(entry)
+            entry.enter(sys._getframe(1))
+        return scope
+
+    def __exit__(self, *exception: object) -> None:
+        if self._entries:
+            self._entries.pop().leave()
+
+    async def __aenter__(self) -> Handle:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
