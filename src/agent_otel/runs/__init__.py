@@ -1,1 +1,1 @@
-"""Finished runs from any source, read into one span model and reduced to facts."""
+"""Reads runs of any source into spans and turns, and reduces them to facts and findings."""

@@ -1,0 +1,191 @@
+"""Takes what the readers find, fills each span's columns and keeps only what was asked for."""
+
+from __future__ import annotations
+
+import functools
+from sys import intern
+from typing import Final
+
+import msgspec
+
+from agent_otel import conventions as names
+from agent_otel.journal.records import Attributes, Event, Link, Log, Point
+from agent_otel.privacy import foreign
+from agent_otel.runs import dialects
+from agent_otel.runs.model import MESSAGES, NO_EXTRAS, RETRIES, SYNTHETIC, UNSEEN, Span, Usage
+from agent_otel.runs.values import count, integer, number, text
+
+# The attributes that facts and findings read, beyond the columns. Few spans have any.
+_NOTED: Final = frozenset(
+    {
+        MESSAGES,
+        RETRIES,
+        SYNTHETIC,
+        UNSEEN,
+        names.ANCESTOR_ID,
+        names.CONTEXT_MISSING,
+        names.COVERAGE_RISK,
+        names.DECISION_REPEATS,
+        names.DURATION_MS,
+        names.ERROR_ATTRIBUTION,
+        names.ERROR_TYPE,
+        names.HOOK_BLOCKED,
+        names.LINES_ADDED,
+        names.LINES_REMOVED,
+        names.RESUMED,
+        names.RETRY_OF,
+        names.SKILL_STATUS,
+        names.TOOL_REPEATS,
+        names.UNFINISHED,
+        names.WRAPPER,
+    }
+)
+_KEPT_PREFIXES: Final = (
+    names.CONFIG_PREFIX,
+    names.TOOL_ARGUMENT_PREFIX,
+    names.TASK,
+    names.RISK,
+    names.SUCCESS_CRITERIA,
+    names.OUTCOME_REASON,
+    names.DECISION_CHOICE,
+    names.EDIT_ACCEPTED,
+    "agent_otel.coverage.",
+    "agent_otel.error.",
+)
+_LABEL_KEYS: Final = {
+    "interaction": names.AGENT_NAME,
+    "subagent": names.AGENT_NAME,
+    "agent": names.AGENT_NAME,
+    "handoff": names.HANDOFF_TARGET,
+    "skill": names.SKILL_NAME,
+    "evaluation": names.EVALUATION_NAME,
+}
+_STANDARD: Final = (*names.USAGE.values(),)
+_SHADOWED: Final = (*names.SHADOWED_USAGE.values(),)
+_USAGE_KEYS: Final = frozenset({*_STANDARD, *_SHADOWED, names.COST})
+_NOTHING: Final[Attributes] = {}
+
+
+class Collector:
+    """Without `detail`, spans keep only what facts and findings need, in half the memory.
+
+    `content` keeps the content of foreign files. A journal's content was captured under the
+    switch already, and is kept whenever `detail` is.
+    """
+
+    def __init__(self, *, detail: bool = True, content: bool = False) -> None:
+        self.detail = detail
+        self.content = content and detail
+        self.spans: list[Span] = []
+        # The spans of each portable file, whose ids mean nothing outside it.
+        self.apart: list[list[Span]] = []
+        self.logs: list[Log] = []
+        self.points: list[Point] = []
+        self.notices: list[str] = []
+
+    def add(self, span: Span, *, screened: bool = False) -> None:
+        """Take a span as it was read. `screened` says that its content is already apart."""
+        attributes = span.attributes
+        if names.KIND in attributes:
+            read_ours(span)
+        else:
+            dialects.interpret(span)
+        self.spans.append(self.trim(span, screened=screened))
+
+    def trim(self, span: Span, *, screened: bool = False) -> Span:
+        """Finish a span whose columns are filled."""
+        attributes = span.attributes
+        span.trace_id = intern(span.trace_id)
+        span.noted = noted = not _NOTED.isdisjoint(attributes)
+        if noted and attributes.get(names.UNFINISHED) and span.state == "ended":
+            span.state = "unfinished"
+        if self.detail:
+            if not screened:
+                self._screen(span)
+            return span
+        span.name = intern(span.name)
+        span.events = ()
+        span.content = None
+        span.extras = NO_EXTRAS
+        if noted or span.kind in ("interaction", "agent", "decision") or span.status == "error":
+            kept = {key: attributes[key] for key in filter(_is_kept, attributes)}
+            span.attributes = (kept if screened else foreign.split(kept)[0]) or _NOTHING
+        else:
+            span.attributes = _NOTHING
+        return span
+
+    def add_log(self, log: Log, *, screened: bool = False) -> None:
+        if not screened:
+            log.name = foreign.name(log.name)
+            log.attributes, content = foreign.split(log.attributes)
+            if log.body is not None and log.body != log.name:
+                content[foreign.LOG_BODY] = log.body
+            log.body = None
+            log.content = self._allowed(content)
+        if self.detail or log.name in (names.EVENT_REVIEW, dialects.CLAUDE_REQUEST):
+            self.logs.append(log)
+
+    def add_point(self, point: Point, *, screened: bool = False) -> None:
+        if self.detail:
+            if not screened:
+                point.attributes = foreign.split(point.attributes)[0]
+            self.points.append(point)
+
+    def _screen(self, span: Span) -> None:
+        span.name = foreign.name(span.name)
+        span.attributes, content = foreign.split(span.attributes)
+        content.update(span.content or ())
+        events = []
+        for index, event in enumerate(span.events):
+            structure, said = foreign.split(event.attributes)
+            name = foreign.name(event.name)
+            # A logging bridge makes each message the name of an event.
+            if name.count(" ") > 1:
+                name, said = "log", {**said, "message": event.name}
+            events.append(Event(name, event.time, structure))
+            content.update((f"event.{index}.{key}", value) for key, value in said.items())
+        span.events = events or ()
+        if span.extras.links:
+            links = [
+                Link(link.trace_id, link.span_id, foreign.split(link.attributes)[0])
+                for link in span.extras.links
+            ]
+            span.extras = msgspec.structs.replace(span.extras, links=links)
+        span.content = self._allowed(content)
+
+    def _allowed(self, content: Attributes) -> Attributes | None:
+        return foreign.scrubbed(content) if self.content and content else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_kept(key: str) -> bool:
+    return key in _NOTED or key.startswith(_KEPT_PREFIXES)
+
+
+def read_ours(span: Span) -> None:
+    """Fill the columns of a span that uses our own names."""
+    attributes = span.attributes
+    get = attributes.get
+    span.kind = kind = text(attributes[names.KIND]) or "other"
+    span.prompt_id = text(get(names.PROMPT_ID))
+    span.session_id = text(get(names.SESSION_ID))
+    if kind == "tool":
+        span.label = text(get(names.TOOL_NAME))
+        span.call_id = text(get(names.TOOL_CALL_ID))
+    elif kind in ("model", "usage"):
+        span.model = text(get(names.RESPONSE_MODEL) or get(names.REQUEST_MODEL))
+        span.provider = text(get(names.PROVIDER))
+        span.call_id = text(get(names.RESPONSE_ID))
+    elif kind not in ("execution", "permission_wait"):
+        span.label = text(get(_LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
+    if not _USAGE_KEYS.isdisjoint(attributes):
+        keys = _STANDARD if attributes.keys().isdisjoint(_SHADOWED) else _SHADOWED
+        given, output, read, written, reasoning = map(count, map(get, keys))
+        span.usage = Usage(given, output, read, written, reasoning, number(get(names.COST)))
+    if names.EXIT_CODE in attributes:
+        span.exit_code = integer(attributes[names.EXIT_CODE])
+    if names.OUTCOME in attributes:
+        span.outcome = text(attributes[names.OUTCOME])
+    if names.PERMISSION_DECISION in attributes:
+        span.permission = text(attributes[names.PERMISSION_DECISION])
+        span.permission_by = text(get(names.PERMISSION_BY))

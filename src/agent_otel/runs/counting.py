@@ -1,0 +1,157 @@
+"""Makes each call count once, however many spans describe it.
+
+A framework, an instrumentor and an SDK may each open a span for one model call, and an agent's
+span may repeat their sum. After `count_once` a call is one span of its kind, the others are of
+kind "detail", and every token is on one span.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec.structs import astuple, replace
+
+from agent_otel import conventions as names
+from agent_otel.journal.records import Log
+from agent_otel.runs import dialects
+from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage
+from agent_otel.runs.values import text
+
+
+def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) -> None:
+    """Settle one turn's spans, given in tree order with the call that encloses each."""
+    # A portable file's author has already said which spans are calls.
+    stated = spans[0].origin.format == "portable"
+    inner_calls: dict[Span, list[Span]] = {}
+    by_id: dict[tuple[str, str], Span] = {}
+    has_totals = False
+    for span, holder in zip(reversed(spans), reversed(holders), strict=True):
+        kind = span.kind
+        if kind == "model":
+            if stated:
+                continue
+            calls = _merge_models(span, inner_calls.pop(span)) if span in inner_calls else [span]
+            if holder is not None and holder.kind == "model":
+                inner_calls.setdefault(holder, []).extend(calls)
+            continue
+        if span.usage is not None:
+            has_totals = True
+        if holder is not None and holder.kind == "tool":
+            _inform_tool(holder, span, stated=stated)
+    if not stated:
+        for span in spans:
+            if span.call_id is not None and span.kind in ("model", "tool"):
+                earlier = by_id.setdefault((span.kind, span.call_id), span)
+                if earlier is not span:
+                    by_id[earlier.kind, span.call_id] = _same_id(earlier, span, resumed=resumed)
+    if has_totals:
+        _drop_totals(spans, holders)
+
+
+def _inform_tool(tool: Span, part: Span, *, stated: bool) -> None:
+    if part.kind == "tool":
+        # A framework's span and the harness's own, one inside the other.
+        same = part.call_id == tool.call_id if part.call_id and tool.call_id else None
+        if same is None:
+            same = part.label == tool.label and part.origin.scope != tool.origin.scope
+        if same and not stated:
+            _merge_tools(tool, part)
+    elif part.permission == "deny":
+        tool.permission = "deny"
+        if not stated:
+            tool.status = "ok"
+    elif part.kind == "execution" and part.status == "error" and tool.name == "claude_code.tool":
+        tool.status = "ok" if tool.permission == "deny" else "error"
+    if part.exit_code is not None and part.exit_code == tool.exit_code:
+        part.exit_code = None
+
+
+def _merge_tools(call: Span, other: Span) -> None:
+    other.kind = "detail"
+    call.call_id = call.call_id or other.call_id
+    if other.permission == "deny":
+        call.permission, call.status = "deny", "ok"
+    elif other.status == "error":
+        call.status = "error"
+
+
+def _merge_models(outer: Span, inner: list[Span]) -> list[Span]:
+    """Return the calls among a model span and the model calls directly beneath it."""
+    beneath = total_usage([call.usage for call in inner if call.usage])
+    own = outer.usage or NO_USAGE
+    if not _agree(own, beneath) and not any(
+        (outer.call_id and call.call_id == outer.call_id) or _agree(own, call.usage or NO_USAGE)
+        for call in inner
+    ):
+        return [outer]
+    if len(inner) == 1:
+        _absorb(outer, inner[0])
+        return [outer]
+    outer.kind = "detail"
+    outer.usage = _without(own, beneath)
+    return inner
+
+
+def _agree(one: Usage, other: Usage) -> bool:
+    pairs = ((one.input_tokens, other.input_tokens), (one.output_tokens, other.output_tokens))
+    known = [left == right for left, right in pairs if left is not None and right is not None]
+    return any(known) or not known
+
+
+def _absorb(call: Span, other: Span) -> None:
+    """Move what `other` knows onto `call`. A count cut short is the smaller of the two."""
+    if call.usage and other.usage:
+        pairs = zip(astuple(call.usage), astuple(other.usage), strict=True)
+        call.usage = Usage(*(b if a is None else a if b is None else max(a, b) for a, b in pairs))
+    else:
+        call.usage = call.usage or other.usage
+    call.model = call.model or other.model
+    call.provider = other.provider or call.provider
+    call.call_id = call.call_id or other.call_id
+    other.kind, other.usage = "detail", None
+
+
+def _same_id(earlier: Span, later: Span, *, resumed: bool) -> Span:
+    """Settle two spans that share an id, and return the one that a third is compared with."""
+    if earlier.kind == "model":
+        _absorb(earlier, later)
+        return earlier
+    # A call that waited for approval is opened again on resuming. Otherwise an id that comes
+    # back is a retry, or a provider that numbers each response's calls from zero.
+    if resumed and earlier.status != "error" and earlier.label == later.label:
+        earlier.kind = "detail"
+    return later
+
+
+def _drop_totals(spans: list[Span], holders: list[Span | None]) -> None:
+    """Keep a count on a span that is not a model call only if nothing beneath it has one."""
+    beneath: dict[Span, Usage] = {}
+    for span, holder in zip(reversed(spans), reversed(holders), strict=True):
+        below = beneath.pop(span, None)
+        if below and span.usage and span.kind not in ("model", "detail"):
+            span.usage = _without(span.usage, below)
+        if holder is not None and (below or span.usage):
+            parts = [part for part in (below, span.usage, beneath.get(holder)) if part]
+            beneath[holder] = total_usage(parts)
+
+
+def _without(usage: Usage, beneath: Usage) -> Usage | None:
+    pairs = zip(astuple(usage), astuple(beneath), strict=True)
+    left = Usage(*(own if other is None else None for own, other in pairs))
+    return None if left == NO_USAGE else left
+
+
+def add_logged_costs(spans: Iterable[Span], logs: Iterable[Log]) -> None:
+    """Give Claude Code's model spans the cost that some versions put only on a log event."""
+    costs: dict[tuple[object, ...], float] = {}
+    for log in logs:
+        if log.name == dialects.CLAUDE_REQUEST:
+            usage = dialects.claude_usage(log.attributes)
+            if usage.cost_usd is not None:
+                session_id = text(log.attributes.get(names.SESSION_ID))
+                costs[(session_id, *astuple(usage)[:4])] = usage.cost_usd
+    if costs:
+        for span in spans:
+            if span.usage and span.usage.cost_usd is None and span.name.startswith("claude_code."):
+                cost = costs.get((span.session_id, *astuple(span.usage)[:4]))
+                span.usage = replace(span.usage, cost_usd=cost)

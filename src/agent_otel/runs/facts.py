@@ -1,0 +1,269 @@
+"""Reduces turns to facts. Pure: no clock, file or setting is consulted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import msgspec
+
+from agent_otel import conventions as names
+from agent_otel.runs.model import (
+    MESSAGES,
+    RETRIES,
+    SYNTHETIC,
+    UNSEEN,
+    Span,
+    Turn,
+    Usage,
+    total_usage,
+)
+from agent_otel.runs.timing import TimeSplit, time_split
+from agent_otel.runs.values import count, prefixed, text, texts
+
+
+class ToolCounts(msgspec.Struct, gc=False):
+    calls: int = 0
+    failed: int = 0
+    denied: int = 0
+
+
+class Totals(msgspec.Struct, kw_only=True):
+    """The facts that add up over turns. None means that the source does not show it."""
+
+    spans: int = 0
+    kinds: dict[str, int] = {}
+    error_spans: int = 0
+    # Error spans by `error.type`. A failed execution and its tool are one error.
+    errors: dict[str, int] = {}
+    model_calls: int | None = 0
+    tool_calls: int = 0
+    # Calls that ran and failed. Denied calls never ran.
+    failed_tool_calls: int | None = 0
+    denied_tool_calls: int = 0
+    tools: dict[str, ToolCounts] = {}
+    # Model calls plus tool calls, as far as the source shows them.
+    steps: int = 0
+    # Those that are not zero, in the order of the calls.
+    exit_codes: list[int] | None = []
+    retries: int = 0
+    handoffs: int = 0
+    # The agent's messages to the user.
+    messages: int | None = None
+    # Name, then status, to count.
+    skills: dict[str, dict[str, int]] = {}
+    hooks: int = 0
+    blocked_hooks: int = 0
+    compactions: int = 0
+    # Decision, then who made it, to count.
+    permissions: dict[str, dict[str, int]] = {}
+    lines_added: int | None = None
+    lines_removed: int | None = None
+    # Required references that did not get into the context.
+    context_missing: list[str] = []
+    coverage_risks: int = 0
+    attributions: int = 0
+    # Counts of spans that never ended, and of those whose writer is still alive.
+    unfinished: int = 0
+    running: int = 0
+    failed: bool = False
+    synthetic: bool = False
+    usage: Usage = Usage()
+    duration_ms: float | None = None
+    time: TimeSplit = msgspec.field(default_factory=TimeSplit)
+    # The facts above that the source shows only in part, or not at all.
+    unseen: list[str] = []
+
+
+class Facts(Totals, kw_only=True):
+    """Everything that is known of one turn."""
+
+    id: str
+    trace_id: str
+    span_id: str
+    prompt_id: str | None
+    session_id: str | None
+    name: str
+    agent: str | None
+    source: str
+    start: int | None
+    end: int | None
+    # "ended", "running" or "unfinished".
+    state: str
+    task: str | None
+    success_criteria: list[str]
+    risk: str | None
+    config: dict[str, Any]
+    outcome: str | None
+    outcome_reason: str | None
+    reviewed_outcome: str | None
+    review_reason: str | None
+
+
+_T = TypeVar("_T", bound=Totals)
+_kind = attrgetter("kind")
+_MAY_BE_UNSEEN = frozenset({"exit_codes", "failed_tool_calls", "model_calls"})
+
+
+def facts_of(turn: Turn) -> Facts:
+    root, review = turn.root, turn.review
+    said = {**root.attributes, **turn.last_part.attributes}
+    facts = Facts(
+        id=turn.id,
+        trace_id=root.trace_id,
+        span_id=root.span_id,
+        prompt_id=root.prompt_id,
+        session_id=root.session_id,
+        name=root.name,
+        agent=root.label,
+        source=root.origin.format,
+        start=turn.start,
+        end=turn.end,
+        state=turn.state,
+        task=text(said.get(names.TASK)),
+        success_criteria=texts(said.get(names.SUCCESS_CRITERIA)),
+        risk=text(said.get(names.RISK)),
+        config=prefixed(said, names.CONFIG_PREFIX),
+        outcome=turn.outcome,
+        outcome_reason=text(turn.last_part.attributes.get(names.OUTCOME_REASON)),
+        reviewed_outcome=review.outcome if review else None,
+        review_reason=review.reason if review else None,
+    )
+    return _fill(facts, [turn], ())
+
+
+def totals_of(turns: Sequence[Turn], loose: Sequence[Span] = ()) -> Totals:
+    """The sum over `turns`. `loose` spans add to the counts of spans, kinds and errors."""
+    return _fill(Totals(), turns, loose)
+
+
+def failures(turn: Turn) -> list[Span]:
+    """One span for each thing that went wrong: a failed call, without its own parts."""
+    return [
+        span
+        for span, holder in zip(turn.spans, turn.holders, strict=True)
+        if span.status == "error"
+        and not (span.kind in ("execution", "detail") and holder and holder.status == "error")
+    ]
+
+
+def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
+    spans = list(chain.from_iterable(turn.spans for turn in turns))
+    kinds = Counter(map(_kind, chain(spans, loose)))
+    totals.spans = len(spans) + len(loose)
+    totals.kinds = dict(sorted(kinds.items()))
+    totals.model_calls = kinds["model"]
+    totals.tool_calls = kinds["tool"]
+    totals.steps = kinds["model"] + kinds["tool"]
+    totals.handoffs = kinds["handoff"]
+    totals.hooks = kinds["hook"]
+    totals.compactions = kinds["compaction"]
+    totals.failed = any(turn.failed for turn in turns)
+    totals.exit_codes = [code for turn in turns for code in _exit_codes(turn)]
+
+    usage = total_usage([span.usage for span in spans if span.usage is not None])
+    totals.usage = msgspec.structs.replace(usage, cost_usd=_rounded(usage.cost_usd, 12))
+    totals.duration_ms = _sum(turn.duration_ms for turn in turns)
+    splits = map(msgspec.structs.astuple, map(time_split, turns))
+    totals.time = TimeSplit(*map(_sum, zip(*splits, strict=True)))
+
+    _count_spans(totals, spans)
+    totals.error_spans += sum(span.status == "error" for span in loose)
+    if totals.error_spans:
+        failed = chain.from_iterable(map(failures, turns))
+        totals.errors = dict(Counter(map(error_type, failed)))
+    # A count that is only a lower bound says nothing when it is zero.
+    for fact in totals.unseen:
+        if not getattr(totals, fact):
+            setattr(totals, fact, None)
+    return totals
+
+
+def error_type(span: Span) -> str:
+    return text(span.attributes.get(names.ERROR_TYPE)) or "unknown"
+
+
+def _exit_codes(turn: Turn) -> list[int]:
+    spans = [span for span in turn.spans if span.exit_code and span.kind != "hook"]
+    if len(spans) > 1 and all(span.start is not None for span in spans):
+        spans.sort(key=attrgetter("start"))
+    return [span.exit_code for span in spans if span.exit_code]
+
+
+def _count_spans(totals: Totals, spans: list[Span]) -> None:
+    tools = totals.tools
+    decided: set[str | None] = set()
+    for span in reversed(spans):
+        kind = span.kind
+        if kind == "tool":
+            name = span.label or span.name
+            counts = tools.get(name) or tools.setdefault(name, ToolCounts())
+            counts.calls += 1
+            if span.permission == "deny":
+                counts.denied += 1
+            elif span.status == "error":
+                counts.failed += 1
+        elif kind == "skill":
+            status = text(span.attributes.get(names.SKILL_STATUS))
+            status = status or ("failed" if span.status == "error" else "loaded")
+            _bump(totals.skills, span.label or span.name, status)
+        if span.permission is not None:
+            # A tool repeats the decision of the wait beneath it.
+            if span.span_id not in decided:
+                _bump(totals.permissions, span.permission, span.permission_by or "unknown")
+            decided.add(span.parent_id)
+        if span.status == "error":
+            totals.error_spans += 1
+        if span.state != "ended":
+            totals.running += span.state == "running"
+            totals.unfinished += span.state == "unfinished"
+        if span.noted:
+            _count_noted(totals, span.attributes)
+    totals.tools = dict(sorted(tools.items()))
+    totals.context_missing = sorted(set(totals.context_missing))
+    totals.unseen.sort()
+    totals.failed_tool_calls = sum(counts.failed for counts in tools.values())
+    totals.denied_tool_calls = sum(counts.denied for counts in tools.values())
+
+
+def _count_noted(totals: Totals, attributes: dict[str, Any]) -> None:
+    for key, value in attributes.items():
+        if key == names.RETRY_OF:
+            totals.retries += 1
+        elif key == SYNTHETIC:
+            totals.synthetic |= value is True
+        elif key == RETRIES:
+            totals.retries += count(value) or 0
+        elif key == MESSAGES:
+            totals.messages = (totals.messages or 0) + (count(value) or 0)
+        elif key == names.HOOK_BLOCKED:
+            totals.blocked_hooks += value is True
+        elif key == names.COVERAGE_RISK:
+            totals.coverage_risks += value is True
+        elif key == names.ERROR_ATTRIBUTION:
+            totals.attributions += value != "unknown"
+        elif key == names.CONTEXT_MISSING:
+            totals.context_missing += texts(value)
+        elif key == UNSEEN:
+            totals.unseen = list({*totals.unseen, *texts(value)} & _MAY_BE_UNSEEN)
+        elif key == names.LINES_ADDED and attributes.get(names.EDIT_ACCEPTED) is not False:
+            totals.lines_added = (totals.lines_added or 0) + (count(value) or 0)
+        elif key == names.LINES_REMOVED and attributes.get(names.EDIT_ACCEPTED) is not False:
+            totals.lines_removed = (totals.lines_removed or 0) + (count(value) or 0)
+
+
+def _bump(counts: dict[str, dict[str, int]], outer: str, inner: str) -> None:
+    group = counts.setdefault(outer, {})
+    group[inner] = group.get(inner, 0) + 1
+
+
+def _sum(values: Iterable[float | None]) -> float | None:
+    seen = [value for value in values if value is not None]
+    return round(sum(seen), 6) if seen else None
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return None if value is None else round(value, digits)

@@ -1,0 +1,177 @@
+"""Finds the JSON values in a file, whether it has one a line or is laid out for people.
+
+Lines that are not JSON, such as a client's warnings, are counted and skipped. A line that
+starts as JSON and is broken is an error, unless it is the last: then the file was cut off.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from agent_otel.runs.errors import SourceError
+
+# A line or a laid-out document is held in memory whole, at several times its size.
+MAX_DOCUMENT_BYTES = 256 << 20
+
+_BOM = b"\xef\xbb\xbf"
+_OPENING = r"""\s*(?:\[\s*)?\{\s*(?:["'}]|\w+\s*:|$)|\s*\[\s*$"""
+_opens_json = re.compile(_OPENING.encode()).match
+_VALUE = re.compile(r'\{\s*["}]|\[\s*\{')
+_SPACE = re.compile(r"[\s\ufeff]*")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_OTHER_FILES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class Source:
+    """A file or a pipe, read once. `head` shows what is coming without using it up."""
+
+    def __init__(self, stream: io.BufferedReader, name: str) -> None:
+        self.name = name
+        self.skipped = 0
+        # The number of a last line that ends in the middle of a value.
+        self.cut_at: int | None = None
+        start = stream.peek(4)[:4]
+        for magic, kind in _OTHER_FILES.items():
+            if start.startswith(magic):
+                raise SourceError(f"{name}: this is a {kind} file. Unpack it first.")
+        encoding = json.detect_encoding(start)
+        lines: Iterator[bytes] = iter(partial(stream.readline, MAX_DOCUMENT_BYTES), b"")
+        if not encoding.startswith("utf-8"):
+            lines = map(str.encode, io.TextIOWrapper(stream, encoding, errors="replace"))
+        self._lines: Iterator[tuple[int, bytes]] = enumerate(lines, 1)
+        self._ahead: list[tuple[int, Any]] = []
+
+    def error(self, line: int, cause: str) -> SourceError:
+        return SourceError(f"{self.name}:{line}: {cause}")
+
+    def head(self) -> Iterator[Any]:
+        """The first values, for as long as the caller keeps asking."""
+        for number, line in self._lines:
+            found = self._repair(number, line)
+            self._ahead += found
+            yield from map(itemgetter(1), found)
+
+    def values(self, shape: Any = dict) -> Iterator[tuple[int, Any]]:
+        """Each value with its line number, as `shape`. The items of an array count as values."""
+        decode = msgspec.json.Decoder(shape).decode
+        yield from self._converted(self._ahead, shape)
+        self._ahead = []
+        for number, line in self._lines:
+            try:
+                yield number, decode(line)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                yield from self._converted(self._repair(number, line), shape)
+
+    def lines(self) -> Iterator[bytes]:
+        """The lines themselves, for a format that has its own rules about broken ones."""
+        ahead = [msgspec.json.encode(value) + b"\n" for _, value in self._ahead]
+        return chain(ahead, map(itemgetter(1), self._lines))
+
+    def _converted(self, found: list[tuple[int, Any]], shape: Any) -> Iterator[tuple[int, Any]]:
+        for number, value in found:
+            try:
+                yield number, msgspec.convert(value, shape)
+            except msgspec.ValidationError as error:
+                raise self.error(number, _explained(error)) from None
+
+    def _repair(self, number: int, line: bytes) -> list[tuple[int, Any]]:
+        """The values that start on a line which is not plainly one JSON object."""
+        if len(line) >= MAX_DOCUMENT_BYTES:
+            raise self._too_large(number)
+        line = line.removeprefix(_BOM)
+        if not _opens_json(line):
+            self.skipped += bool(line.strip())
+            return []
+        try:
+            return [(number, item) for item in _items(msgspec.json.decode(line))]
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            pass
+        text = line.decode(errors="replace")
+        try:
+            return self._scan(number, text)
+        except json.JSONDecodeError:
+            text += self._rest(number)
+        try:
+            return self._scan(number, text)
+        except json.JSONDecodeError as error:
+            return self._broken(number, text, error)
+
+    def _rest(self, number: int) -> str:
+        rest = bytearray()
+        for _, line in self._lines:
+            rest += line
+            if len(rest) >= MAX_DOCUMENT_BYTES:
+                raise self._too_large(number)
+        return rest.decode(errors="replace")
+
+    def _scan(self, number: int, text: str) -> list[tuple[int, Any]]:
+        """Python's own parser takes what JavaScript writes: half a surrogate pair, and NaN."""
+        found: list[tuple[int, Any]] = []
+        decode = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
+        position = counted = 0
+        while True:
+            position = _SPACE.match(text, position).end()  # type: ignore[union-attr]
+            number += text.count("\n", counted, position)
+            counted = position
+            if position == len(text):
+                break
+            if found and not _VALUE.match(text, position):
+                self.skipped += 1
+                position = text.find("\n", position) + 1 or len(text)
+                continue
+            try:
+                value, end = decode(text, position)
+                if _ESCAPED_SURROGATE.search(text, position, end):
+                    spelled = json.dumps(value, ensure_ascii=False)
+                    value = json.loads(_LONE_SURROGATE.sub("\ufffd", spelled))
+            except RecursionError:
+                raise self.error(number, "the JSON is nested too deeply.") from None
+            except json.JSONDecodeError:
+                raise
+            except ValueError:
+                raise self.error(number, "a number has too many digits.") from None
+            found += [(number, item) for item in _items(value)]
+            position = end
+        return found
+
+    def _broken(self, number: int, text: str, error: json.JSONDecodeError) -> list[tuple[int, Any]]:
+        rest = text.partition("\n")[2]
+        if not rest.strip() and _ends_early(error):
+            self.cut_at = number
+            return []
+        if _ends_early(error) and error.lineno > 1:
+            raise self.error(number, "the JSON document that starts here is cut off.")
+        # In a file of lines, the parser notices an unclosed line only on the next one.
+        if not _VALUE.match(rest) or rest[0].isspace():
+            number += error.lineno - 1
+        raise self.error(number, f"not valid JSON ({error.msg.removesuffix(' at').lower()}).")
+
+    def _too_large(self, number: int) -> SourceError:
+        limit = MAX_DOCUMENT_BYTES >> 20
+        cause = f"one JSON document of over {limit} MiB. Write it as JSON Lines, in smaller parts."
+        return self.error(number, cause)
+
+
+def _items(value: Any) -> list[Any]:
+    return value if type(value) is list else [value]
+
+
+def _ends_early(error: json.JSONDecodeError) -> bool:
+    """Whether the text is the beginning of valid JSON. A cut may fall inside a word or escape."""
+    left = error.doc[error.pos :].strip()
+    return error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.\\+-]{0,6}", left) is not None
+
+
+def _explained(error: msgspec.ValidationError) -> str:
+    cause = str(error).replace("Object missing required field", "missing required field")
+    return cause.replace(" - at `$.", " in `") + "."

@@ -1,0 +1,212 @@
+"""Reads any mix of sources into one `Run`."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import io
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import cast
+
+from agent_otel import conventions as names
+from agent_otel.journal.records import FORMAT, Log
+from agent_otel.runs import counting, turns
+from agent_otel.runs.collector import Collector
+from agent_otel.runs.errors import SourceError
+from agent_otel.runs.model import Review, Run, Turn
+from agent_otel.runs.readers import recent
+from agent_otel.runs.readers.formats import Formats, UnknownFormat
+from agent_otel.runs.readers.journal import JournalReader, is_data_file
+from agent_otel.runs.readers.text import Source
+from agent_otel.runs.values import text
+
+STDIN = "-"
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+def read(
+    paths: Sequence[str | os.PathLike[str]] = (),
+    *,
+    journals: Sequence[Path] = (),
+    ids: Sequence[str] = (),
+    last: int | None = None,
+    detail: bool = True,
+    content: bool = False,
+) -> Run:
+    """Read files, folders and "-" in any format, and `journals`, which need not exist.
+
+    `ids` keeps the turns whose prompt, session or trace id has one of these prefixes, and `last`
+    the latest so many of them; in a journal, both avoid decoding the rest. Without `detail`,
+    spans keep their columns and only the attributes that facts and findings need, and logs and
+    metric points are left out. `content` keeps the content of foreign files, scrubbed.
+    """
+    try:
+        with collection_paused():
+            files = [file for folder in journals for file in journal_files(folder)]
+            others: dict[str, bool] = {}
+            for path in paths:
+                _expand(os.fspath(path), files, others)
+            files = list(dict.fromkeys(files))
+            if (ids or last) and not others:
+                return _latest(_read_few(files, ids, last), last)
+            collector = Collector(detail=detail, content=content)
+            journal = JournalReader(collector)
+            journal.read_files(map(Path, files))
+            _read_others(others, Formats(collector, journal), found_any=bool(files))
+            journal.finish()
+            return _latest(_selected(assemble(collector), ids), last)
+    except OSError as error:
+        raise SourceError(f"{error.filename or STDIN}: {error.strerror}.") from None
+
+
+def read_journal_files(files: Iterable[Path], *, detail: bool = True) -> Run:
+    """Read only these files. A turn that continues in other files is read as far as it goes."""
+    collector = Collector(detail=detail)
+    with collection_paused():
+        journal = JournalReader(collector)
+        journal.read_files(files)
+        journal.finish()
+        return assemble(collector)
+
+
+def journal_files(folder: str | os.PathLike[str]) -> list[str]:
+    """The data files of a journal folder, in no order. A missing folder has none."""
+    try:
+        return [os.path.join(folder, name) for name in os.listdir(folder) if is_data_file(name)]
+    except FileNotFoundError:
+        return []
+
+
+def assemble(collector: Collector) -> Run:
+    """Group what the readers found."""
+    found, loose = turns.group(collector.spans)
+    for spans in collector.apart:
+        found += turns.group(spans)[0]
+    counting.add_logged_costs(collector.spans, collector.logs)
+    if all(turn.start is not None for turn in found):
+        found.sort(key=lambda turn: turn.start or 0)
+    if reviews := reviews_in(collector.logs):
+        for turn in found:
+            turn.review = reviews.get(turn.root.prompt_id or "")
+    return Run(found, loose, collector.logs, collector.points, collector.notices)
+
+
+def reviews_in(logs: Iterable[Log]) -> dict[str, Review]:
+    """The latest review of each prompt."""
+    reviews: dict[str, Review] = {}
+    for log in sorted((log for log in logs if log.name == names.EVENT_REVIEW), key=_time):
+        said = log.attributes
+        prompt_id, outcome = text(said.get(names.PROMPT_ID)), text(said.get(names.REVIEW_OUTCOME))
+        if prompt_id and outcome:
+            reason = text(said.get(names.REVIEW_REASON))
+            reviews[prompt_id] = Review(prompt_id, outcome, reason, log.time)
+    return reviews
+
+
+@contextlib.contextmanager
+def collection_paused() -> Iterator[None]:
+    """Spans form no cycles, and looking for some among millions takes longer than reading them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _time(log: Log) -> int:
+    return log.time
+
+
+def _expand(path: str, files: list[str], others: dict[str, bool]) -> None:
+    """Sort a path's files into a journal's and the others, noting which were asked for by name."""
+    if path == STDIN or not os.path.isdir(path):
+        others[os.path.normpath(path)] = True
+        return
+    for folder, inner, found in os.walk(os.path.normpath(path)):
+        own = [os.path.join(folder, name) for name in found if is_data_file(name)]
+        is_journal = bool(own) and _has_header(own[0])
+        skipped = ("state", "cache") if is_journal else ("node_modules",)
+        inner[:] = sorted(name for name in inner if name not in skipped and name[0] != ".")
+        files += own if is_journal else ()
+        for name in sorted(found, key=_natural):
+            wanted = name.lower().endswith(_SUFFIXES) and name[0] != "."
+            if wanted and not (is_journal and is_data_file(name)):
+                others.setdefault(os.path.join(folder, name), False)
+    if not files and not others and not os.path.isdir(os.path.join(path, "state")):
+        raise SourceError(f"{path}: this folder holds no .json, .jsonl or .ndjson file.")
+
+
+def _natural(name: str) -> str:
+    """Sorts run-2 before run-10: a resumed thread's usage depends on the order of its files."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _has_header(file: str) -> bool:
+    with contextlib.suppress(FileNotFoundError), open(file, "rb") as stream:
+        start = stream.read(128)
+        return not start or FORMAT.encode() in start
+    return True
+
+
+def _read_others(others: dict[str, bool], formats: Formats, *, found_any: bool) -> None:
+    unknown: list[UnknownFormat] = []
+    for path, named in others.items():
+        try:
+            if path == STDIN:
+                formats.read(Source(cast(io.BufferedReader, sys.stdin.buffer), "<stdin>"), None)
+            else:
+                with open(path, "rb") as stream:
+                    formats.read(Source(stream, path), Path(path))
+        except UnknownFormat as error:
+            if named:
+                raise
+            unknown.append(error)
+    if unknown and len(unknown) == len(others) and not found_any:
+        raise unknown[0]
+    formats.collector.notices += [
+        f"{error.name}: skipped, as it holds no run." for error in unknown
+    ]
+
+
+def _read_few(files: list[str], ids: Sequence[str], last: int | None) -> Run:
+    def build(excerpts: recent.Excerpts) -> Run:
+        collector = Collector()
+        journal = JournalReader(collector)
+        for file in sorted(excerpts):
+            with contextlib.suppress(FileNotFoundError):
+                journal.read(excerpts[file], str(file), file)
+        journal.finish()
+        return _selected(assemble(collector), ids)
+
+    run = recent.last_turns(files, last, build, selective=bool(ids)) if last else None
+    return run or build(recent.with_ids(files, list(ids)))
+
+
+def _selected(run: Run, ids: Sequence[str]) -> Run:
+    if not ids:
+        return run
+    return _only(run, [turn for turn in run.turns if any(map(turn.matches, ids))])
+
+
+def _latest(run: Run, last: int | None) -> Run:
+    return _only(run, run.turns[-last:]) if last and len(run.turns) > last else run
+
+
+def _only(run: Run, kept: list[Turn]) -> Run:
+    traces = {turn.root.trace_id for turn in kept}
+    prompts = {turn.id for turn in kept}
+    logs = [
+        log
+        for log in run.logs
+        if log.trace_id in traces or text(log.attributes.get(names.PROMPT_ID)) in prompts
+    ]
+    sessions = {turn.root.session_id for turn in kept} - {None}
+    points = [p for p in run.points if text(p.attributes.get(names.SESSION_ID)) in sessions]
+    loose = [span for span in run.loose if span.trace_id in traces]
+    return Run(kept, loose, logs, points, run.notices)

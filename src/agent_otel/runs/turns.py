@@ -1,0 +1,193 @@
+"""Groups spans, given in any order, into turns. Nothing here recurses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from operator import attrgetter, is_not
+
+from agent_otel import conventions as names
+from agent_otel.runs import counting, dialects
+from agent_otel.runs.model import Span, Turn
+
+_HOLDERS = frozenset(
+    {"interaction", "agent", "subagent", "model", "tool", "execution", "permission_wait", "hook"}
+)
+_start = attrgetter("start")
+_end = attrgetter("end")
+_is_time = partial(is_not, None)
+
+
+class _Group:
+    """The spans of one future turn, in tree order."""
+
+    __slots__ = ("head", "holders", "spans", "wrapper")
+
+    def __init__(self, head: Span | None, wrapper: Span | None) -> None:
+        self.head = head
+        self.wrapper = wrapper
+        self.spans: list[Span] = []
+        self.holders: list[Span | None] = []
+
+
+def group(spans: Iterable[Span]) -> tuple[list[Turn], list[Span]]:
+    """Return the turns, and the spans that belong to none. A repeated span counts once."""
+    traces: dict[str, list[Span]] = {}
+    for span in spans:
+        try:
+            traces[span.trace_id].append(span)
+        except KeyError:
+            traces[span.trace_id] = [span]
+    turns: list[Turn] = []
+    loose: list[Span] = []
+    for trace_id in list(traces):
+        groups = _merge(_walk(traces.pop(trace_id)))
+        has_interaction = any(found.head for found in groups)
+        for found in groups:
+            if found.head or _is_work(found, has_interaction):
+                turns.append(_turn(found))
+            else:
+                loose += found.spans
+    return turns, loose
+
+
+def _children(spans: list[Span]) -> dict[str | None, list[Span]]:
+    """Each span's children by start, with the tops under None."""
+    by_id = {span.span_id: span for span in spans}
+    if len(by_id) < len(spans):
+        by_id.update((span.span_id, span) for span in spans if span.state == "ended")
+        spans = list(by_id.values())
+    if None not in map(_start, spans):
+        spans.sort(key=_start)
+    children: dict[str | None, list[Span]] = {}
+    for span in spans:
+        parent_id = span.parent_id
+        if parent_id not in by_id:
+            ancestor = span.attributes.get(names.ANCESTOR_ID)
+            parent_id = ancestor if isinstance(ancestor, str) and ancestor in by_id else None
+        if parent_id in children:
+            children[parent_id].append(span)
+        else:
+            children[parent_id] = [span]
+    return children
+
+
+def _walk(spans: list[Span]) -> list[_Group]:
+    """Split one trace at its outermost interactions, and the rest of it by prompt id."""
+    children = _children(spans)
+    groups: list[_Group] = []
+    outside: dict[str | None, _Group] = {}
+    while children:
+        # Parents that form a cycle have no top, so it is broken at an arbitrary span.
+        tops = children.pop(None if None in children else next(iter(children)))
+        # Each level: the spans left, their parent, its group, their holder and their wrapper.
+        stack: list[tuple[Iterator[Span], Span | None, _Group | None, Span | None, Span | None]]
+        stack = [(iter(tops), None, None, None, None)]
+        while stack:
+            siblings, parent, above, holder, wrapper = stack[-1]
+            for span in siblings:
+                if parent is not None:
+                    if span.prompt_id is None:
+                        span.prompt_id = parent.prompt_id
+                    if span.session_id is None:
+                        span.session_id = parent.session_id
+                found = above
+                inner_wrapper = wrapper
+                if found is None or found.head is None:
+                    if span.kind == "interaction" and not _is_wrapper(span):
+                        groups.append(found := _Group(span, wrapper))
+                    else:
+                        if span.kind == "interaction":
+                            inner_wrapper = span
+                        found = outside.get(span.prompt_id)
+                        if found is None:
+                            groups.append(found := _Group(None, wrapper))
+                            outside[span.prompt_id] = found
+                found.spans.append(span)
+                if found is above and parent is not None:
+                    span.depth = parent.depth + 1
+                    inner_holder = holder
+                else:
+                    inner_holder = None
+                found.holders.append(inner_holder)
+                if below := children.pop(span.span_id, None):
+                    if span.kind in _HOLDERS or span.usage:
+                        inner_holder = span
+                    stack.append((iter(below), span, found, inner_holder, inner_wrapper))
+                    break
+            else:
+                stack.pop()
+    return groups
+
+
+def _is_wrapper(span: Span) -> bool:
+    return span.noted and bool(span.attributes.get(names.WRAPPER))
+
+
+def _merge(groups: list[_Group]) -> list[_Group]:
+    """Return to each interaction the spans of its prompt that a missing parent cut off."""
+    if len(groups) == 1:
+        return groups
+    owners: dict[str | None, _Group] = {}
+    kept = []
+    for found in sorted(groups, key=lambda found: found.head is None):
+        prompt_id = found.spans[0].prompt_id
+        owner = owners.get(prompt_id) if prompt_id else None
+        if owner is not None and _belongs(found, owner):
+            owner.spans += found.spans
+            owner.holders += found.holders
+        else:
+            kept.append(found)
+            if found.head:
+                owners[prompt_id] = found
+    return kept
+
+
+def _belongs(found: _Group, owner: _Group) -> bool:
+    if found.head is None:
+        return not _is_wrapper(found.spans[0])
+    if found.head.attributes.get(names.RESUMED):
+        return True
+    # A subagent beneath a program that is not traced: another parent, within the owner's time.
+    head = owner.spans[0]
+    within = (head.start or 0) <= (found.head.start or 0) < (head.end or 0)
+    return within and found.head.parent_id not in (None, head.parent_id)
+
+
+def _is_work(found: _Group, has_interaction: bool) -> bool:
+    """Whether spans with no interaction of their own deserve a turn."""
+    if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
+        return True
+    top = found.spans[0]
+    if has_interaction:
+        return top.kind not in ("other", "interaction", "agent", "step")
+    return not dialects.is_codex(top)
+
+
+def _turn(found: _Group) -> Turn:
+    spans, holders = found.spans, found.holders
+    root = found.head or _root(spans, holders)
+    parts = [root]
+    parts += [
+        span
+        for span in spans
+        if span.noted and span.attributes.get(names.RESUMED) and span.prompt_id == root.prompt_id
+    ]
+    counting.count_once(spans, holders, resumed=len(parts) > 1)
+    last_part = max(parts, key=lambda part: part.start or 0) if len(parts) > 1 else root
+    start = min(filter(_is_time, map(_start, spans)), default=None)
+    end = max(filter(_is_time, map(_end, spans)), default=None)
+    return Turn(root, spans, holders, last_part, start, end, found.wrapper)
+
+
+def _root(spans: list[Span], holders: list[Span | None]) -> Span:
+    """The only outermost agent if there is just one, else the first top span."""
+    top = spans[0]
+    if top.kind in ("agent", "interaction"):
+        return top
+    agents = [
+        span
+        for span, holder in zip(spans, holders, strict=True)
+        if holder is None and span.kind == "agent"
+    ]
+    return agents[0] if len(agents) == 1 else top
