@@ -38,9 +38,9 @@ _LABELLED = (
     r"([?&](?:key|sig|auth|code)=)[^\s&\"']+",
     r"(\s(?:-u|--user)[ =][^\s:]{1,128}:)\S+",
     rf"(?i)(--[a-z-]{{0,30}}(?:{_SECRET_WORDS})[ \t]{{1,4}})(?!-)\S+",
-    rf"(?i)((?:{_SECRET_WORDS}|pwd)\\?[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}}\\?[\"'])[^\"'\n]+",
-    rf"(?i)((?:{_SECRET_WORDS}|pwd)\\?[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}}"
-    r"(?:(?:basic|bearer|token)[ \t]{1,4})?)(?!\[redacted\]|\\?[\"'])[^\s&,;\"']+",
+    rf"(?i)((?:{_SECRET_WORDS}|pwd)\\{{0,8}}[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}}\\{{0,8}}[\"'])[^\"'\n]+",
+    rf"(?i)((?:{_SECRET_WORDS}|pwd)\\{{0,8}}[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}}"
+    r"(?:(?:basic|bearer|token)[ \t]{1,4})?)(?!\[redacted\]|\\{0,8}[\"'])[^\s&,;\"']+",
 )
 # Text with none of these cannot match. Names and ids rarely have one, so most processes never
 # compile the patterns above.

@@ -27,6 +27,7 @@ SHORTENED = "…[shortened]"
 
 # Read past the cut, so that a secret lying across it is still recognised.
 _OVERLAP = 1024
+_MAX_PARSED_LENGTH = 4 << 20
 _REMEMBERED = 2048
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAPPINGS = (dict, MappingProxyType)
@@ -85,24 +86,34 @@ class Cleaner:
             return value
         if key and names_a_secret(key) and not isinstance(value, int | float):
             return MASK
+        if type(value) is str and len(value) > self._attribute_length and _looks_like_json(value):
+            return self._fitted(_parsed(value), self._attribute_length)
         plain = self._plain(value, [self._attribute_length], 0)
         if type(plain) is list:
             types = set(map(type, plain))
             if len(types) <= 1 and types.isdisjoint((list, dict, type(None))):
                 return plain
         if type(plain) in (list, dict):
-            return self._fitted(value, plain, self._attribute_length)
+            return self._fitted(value, self._attribute_length, plain)
         return plain
 
     def content(self, value: object) -> str:
         """Captured content: text as it is, anything else as JSON that stays valid when cut."""
+        if type(value) is str and _looks_like_json(value):
+            parsed = _parsed(value)
+            if parsed is not value or len(value) > self._content_length:
+                return self._fitted(parsed, self._content_length)
         plain = self._plain(value, [self._content_length], 0, fields=True)
         if type(plain) is str:
             return plain
-        return self._fitted(value, plain, self._content_length, fields=True)
+        return self._fitted(value, self._content_length, plain, fields=True)
 
-    def _fitted(self, value: object, plain: Any, length: int, *, fields: bool = False) -> str:
+    def _fitted(
+        self, value: object, length: int, plain: Any = None, *, fields: bool = False
+    ) -> str:
+        """`value` as valid JSON within `length`. `plain` is a first try, if one has been made."""
         budget = length
+        plain = plain or self._plain(value, [budget], 0, fields=fields)
         while len(text := _json(plain)) > length:
             budget = min(budget - 16, int(budget * 0.9 * length / len(text)))
             if budget <= 0:
@@ -171,6 +182,18 @@ def shape(value: object) -> str:
     if kind in (str, bytes, bytearray, dict, *_COLLECTIONS):
         return f"{kind.__name__}[{len(value)}]"  # type: ignore[arg-type]
     return kind.__name__
+
+
+def _looks_like_json(text: str) -> bool:
+    return text[:1] + text[-1:] in ("{}", "[]")
+
+
+def _parsed(text: str) -> object:
+    """The data in JSON text, so that masking and cutting leave it valid; else the text."""
+    try:
+        return msgspec.json.decode(text) if len(text) <= _MAX_PARSED_LENGTH else text
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return text
 
 
 def _snapshot(items: Any, budget: list[int]) -> list[Any]:

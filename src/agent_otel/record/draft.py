@@ -11,6 +11,7 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Event, Link, Span
+from agent_otel.privacy.scrub import MASK, names_a_secret
 from agent_otel.privacy.values import SHORTENED
 from agent_otel.record import checks, failures
 from agent_otel.record.guard import wrong
@@ -148,7 +149,8 @@ class Draft(msgspec.Struct, eq=False, weakref=True, kw_only=True):
         if recorder.captures_all or (recorder.captures_prompts and key == names.PROMPT_TEXT):
             content = record.content or {}
             if len(content) < MAX_ENTRIES or key in content:
-                record.content = {**content, self._clean.name(key): self._clean.content(value)}
+                text = MASK if names_a_secret(key) else self._clean.content(value)
+                record.content = {**content, key: text}
 
     def _note_exception(self, error: BaseException) -> None:
         kind = failures.type_name(type(error))

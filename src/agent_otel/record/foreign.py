@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.privacy.foreign import split
+from agent_otel.privacy import foreign
 from agent_otel.record import carriers, context, runtime, shadows
 from agent_otel.record.guard import report
 from agent_otel.record.runtime import Recorder
@@ -137,7 +137,7 @@ def _start(
         ids.trace_id,
         ids.span_id,
         trace.format_span_id(span.parent.span_id) if span.parent else None,
-        clean.name(span.name),
+        foreign.name(clean.name(span.name), clean),
         int(span.start_time or 0),
         {**identity, **attributes},
         span.kind.value + 1,
@@ -166,10 +166,10 @@ def _finished(
     content = record.content or {}
     for event in span.events:
         details = _structure(event.attributes, recorder, content)
-        name = recorder.clean.name(event.name)
+        name = foreign.name(recorder.clean.name(event.name), recorder.clean)
         record.events.append(records.Event(name, int(event.timestamp), details))
     if span.status.description and recorder.captures_all:
-        content.setdefault(names.EXCEPTION_MESSAGE, recorder.clean.content(span.status.description))
+        content[foreign.STATUS_MESSAGE] = recorder.clean.content(span.status.description)
     record.content = content or None
     return record
 
@@ -178,12 +178,9 @@ def _structure(
     attributes: Mapping[str, Any] | None, recorder: Recorder, content: dict[str, Any]
 ) -> dict[str, Any]:
     """The attributes that are structure. The others go into `content`, if it is captured."""
-    structure, rest = split(dict(attributes or {}))
     clean = recorder.clean
+    named = {clean.name(key): value for key, value in (attributes or {}).items()}
+    structure, rest = foreign.split(named, clean)
     if recorder.captures_all:
-        content.update({clean.name(key): clean.content(value) for key, value in rest.items()})
-    return {
-        clean.name(key): clean.attribute(value, key)
-        for key, value in structure.items()
-        if value is not None
-    }
+        content.update(foreign.scrubbed(rest, clean))
+    return structure

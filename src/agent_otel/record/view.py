@@ -77,9 +77,11 @@ class SpanView(Span):
         self._apply(lambda: self._scope._note_exception(exception))
 
     def _structure(self, attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
-        from agent_otel.privacy.foreign import split
+        from agent_otel.privacy import foreign
 
-        structure, content = split(dict(attributes or {}))
+        clean = self._scope._clean
+        named = {clean.name(key): value for key, value in (attributes or {}).items()}
+        structure, content = foreign.split(named, clean)
         for key, value in content.items():
             self._scope._capture(key, value)
         return structure

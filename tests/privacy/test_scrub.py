@@ -1,0 +1,98 @@
+import json
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_otel.privacy.scrub import scrub
+from agent_otel.privacy.values import Cleaner
+
+BODY = "Ab3dEf6hIj9lMn2pQr5tUv8xYz1bCd4fGh7j"
+PREFIXES = [
+    *("sk-", "sk-ant-api03-", "sk-proj-", "sk_live_", "rk_test_", "xai-", "gsk_", "ghp_", "ghs_"),
+    *(
+        "github_pat_",
+        "glpat-",
+        "hf_",
+        "npm_",
+        "xoxb-",
+        "AIza",
+        "ya29.",
+        "eyJhbGciOiJ9.eyJzdWIiOjF9.",
+    ),
+]
+FRAMES = [
+    "Authorization: Bearer {}",
+    "authorization: Basic {}",
+    "postgres://app:{}@db/main",
+    "https://{}@example.com/repo.git",
+    "https://example.com/?a=1&api_key={}&b=2",
+    "https://example.com/?X-Amz-Signature={}",
+    "export AWS_SECRET_ACCESS_KEY={}",
+    "DB_PASSWORD = '{} and more'",
+    '{{"client_secret": "{}"}}',
+    '"{{\\"token\\": \\"{}\\"}}"',
+    "deploy --password {} --yes",
+    "curl -u admin:{} example.com",
+    "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+    "-----BEGIN PRIVATE KEY-----\n{}",
+]
+SECRETS = [prefix + BODY for prefix in PREFIXES] + [frame.format(BODY) for frame in FRAMES]
+PROSE = st.text(string.printable + "é世", max_size=40)
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_a_known_shape_is_masked(secret):
+    assert BODY[:8] not in scrub(secret)
+
+
+def test_an_access_key_id_is_masked():
+    assert scrub("id AKIA" + "Q7" * 8) == "id [redacted]"
+
+
+@given(PROSE, st.sampled_from(SECRETS), PROSE, st.integers(20, 150))
+def test_no_surroundings_or_cut_bring_a_secret_back(before, secret, after, limit):
+    clean = Cleaner(value_length=limit)
+    text = f"{before} {secret} {after}"
+    for value in (text, [text], {"note": text}, json.dumps(f"\n{secret}")):
+        assert BODY[:8] not in str(clean.attribute(value)) + clean.content(value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gen_ai.usage.input_tokens=1200 max_tokens: 5",
+        "task-management-dashboard-service",
+        "sk-learn-compatible-estimators",
+        "https://example.com:8080/a?page=2",
+        "4bf92f3577b34da6a3ce929d0e0e4736",
+        "toolu_01A09q90qw90lq917835lq9",
+        "the bearer instrument was sold",
+        "claude-sonnet-4-5",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert scrub(text) == text
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    "piece", ["://a:", "eyJaaaaaaaa-", "sk-", "token", "--a", "-----BEGIN PRIVATE KEY-----", " -u "]
+)
+def test_repetitive_text_does_not_stall_the_scrubber(piece):
+    assert scrub(piece * 50_000 + "=")
+
+
+ANY = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(), inner),
+    max_leaves=10,
+)
+
+
+@given(st.lists(ANY), st.integers(16, 400))
+def test_content_is_always_json_within_its_limit(value, limit):
+    text = Cleaner(value_length=limit).content(value)
+    json.loads(text, parse_constant=pytest.fail)
+    assert len(text) <= limit

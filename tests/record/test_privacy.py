@@ -1,0 +1,98 @@
+import hashlib
+import json
+
+import pytest
+
+from agent_otel import agent_trace
+from agent_otel.testing import capture
+from support.collector import Collector
+from support.journals import journal_text
+from support.processes import run, script
+
+# Made up, and joined here so that secret scanners do not take this file for a leak.
+KEY = "sk-" + "ant-api03-" + "Zq7" * 12
+PLACES = ("prompt", "argument", "result", "command", "url", "message")
+
+HARNESS = f"""
+import contextlib, dataclasses, subprocess, sys
+KEY = {KEY!r}
+
+@dataclasses.dataclass
+class Client:
+    endpoint: str
+
+@agent_trace.tool(keep=["mirror"])
+def fetch(note, command, url, mirror):
+    with agent_trace.execution() as run:
+        run.exited(subprocess.call(command))
+    return {{"text": f"private-result {{KEY}}"}}
+
+with agent_trace.interaction(prompt=f"private-prompt {{KEY}}") as turn:
+    turn.annotate(client=Client(KEY), header=f"Bearer {{KEY}}")
+    fetch(
+        f"private-argument {{KEY}}",
+        [sys.executable, "-c", "pass", "private-command", KEY],
+        "https://bot:pa55-in-url@example.com/private-url",
+        mirror="https://bot:pa55-in-url@example.com/",
+    )
+    with contextlib.suppress(ValueError), agent_trace.model("m") as call:
+        call.usage(input_tokens=5)
+        raise ValueError(f"private-message {{KEY}}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("env", "stored", "sent"),
+    [
+        ({}, (), ()),
+        ({"AGENT_OTEL_CONTENT": "local"}, PLACES, ()),
+        ({"AGENT_OTEL_CONTENT": "local", "OTEL_LOG_USER_PROMPTS": "1"}, PLACES, ()),
+        ({"AGENT_OTEL_CONTENT": "export"}, PLACES, PLACES),
+        ({"OTEL_LOG_USER_PROMPTS": "1"}, ("prompt",), ("prompt",)),
+        ({"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "span_only"}, PLACES, PLACES),
+    ],
+)
+def test_s27_u16_content_goes_only_where_asked_and_keys_go_nowhere(
+    tmp_path, journal, env, stored, sent
+):
+    with Collector() as collector:
+        signals = ("traces", "logs", "metrics")
+        done = run(script(tmp_path, HARNESS), env={**collector.env(*signals), **env})
+    exported = repr([collector.accepted(signal) for signal in signals])
+    on_disk = journal_text(journal)
+
+    assert tuple(place for place in PLACES if f"private-{place}" in on_disk) == stored
+    assert tuple(place for place in PLACES if f"private-{place}" in exported) == sent
+    for secret in (KEY[-12:], "pa55-in-url"):
+        assert secret not in exported + on_disk + done.stderr
+    assert "'gen_ai.usage.input_tokens': 5" in exported
+
+
+def test_u15_arguments_are_recorded_as_they_were_at_the_call():
+    @agent_trace.tool
+    def call(request):
+        request["added_later"] = "plain words"
+
+    with capture(content="export") as recorded:
+        call({"query": "q", "password": "correct horse", "max_tokens": 5})
+
+    assert json.loads(recorded.spans[0].content["gen_ai.tool.call.arguments"]) == {
+        "request": {"query": "q", "password": "[redacted]", "max_tokens": 5}
+    }
+
+
+def test_the_host_can_add_patterns_and_a_hook_and_hash_user_ids():
+    options = {"secret_patterns": [r"ACME-\d+"], "scrub": lambda text: text.replace("Rome", "X")}
+    with capture(content="local", hash_user_ids=True, **options) as recorded:
+        agent_trace.interaction(user_id="u7", prompt="ACME-123 in Rome").start().end()
+
+    (span,) = recorded.spans
+    assert span.content == {"agent_otel.prompt.text": "[redacted] in X"}
+    assert span.attributes["user.hash"] == hashlib.sha256(b"u7").hexdigest()
+    assert "user.id" not in span.attributes
+
+
+def test_text_that_a_failing_hook_could_not_scrub_is_not_kept():
+    with capture(content="local", scrub=lambda text: text[9] and text) as recorded:
+        agent_trace.interaction(prompt="short").start().end()
+    assert list(recorded.spans[0].content.values()) == ["[redacted]"]
