@@ -29,7 +29,6 @@ SHORTENED = "…[shortened]"
 _OVERLAP = 1024
 _MAX_PARSED_LENGTH = 4 << 20
 _REMEMBERED = 2048
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _MAPPINGS = (dict, MappingProxyType)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _PRINTABLE_MODULES = frozenset({"pathlib", "datetime", "decimal", "uuid", "fractions"})
@@ -54,8 +53,8 @@ class Cleaner:
     def text(self, text: str, length: int) -> str:
         kept = text[: length + _OVERLAP]
         cut = len(kept) < len(text)
-        if not kept.isascii():
-            kept = _SURROGATE.sub("\ufffd", kept)
+        if not kept.isascii():  # UTF-8 cannot hold a lone surrogate.
+            kept = kept.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         try:
             kept = scrub(kept, self._patterns, self._hook)
         except Exception:  # The host's hook failed, so nothing says that the text is safe.

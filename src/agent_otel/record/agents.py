@@ -12,6 +12,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 from opentelemetry.context import Context
 
 from agent_otel import conventions as names
@@ -93,9 +94,7 @@ class Interaction(Agent):
             self.outcome("suspended")
         attributes = self._record.attributes
         carried = {key: attributes[key] for key in _CARRIED_OVER if key in attributes}
-        state = _Suspension(
-            lineage.leaving(self, self._origin()).carrier(), time.time_ns(), carried
-        )
+        state = _Suspension(lineage.leaving(self, self._origin).carrier(), time.time_ns(), carried)
         return msgspec.json.encode(state).hex()
 
     def _start_disabled(self, ambient: Context) -> None:
@@ -112,7 +111,7 @@ class Interaction(Agent):
         if not self._facts[_NEW_TRACE]:
             return scope, origin
         if scope is not None and origin is not None:
-            origin.session_id = scope._turn.identity.get(names.SESSION_ID)
+            origin = replace(origin, session_id=scope._turn.identity.get(names.SESSION_ID))
         self._left_behind = origin
         return None, None
 
@@ -146,6 +145,7 @@ class Interaction(Agent):
     ) -> None:
         if self._is_open():
             self._turn.identify(prompt_id, session_id, user_id)
+            self._turn.revised = True
         elif self._resumes is not None:
             self._carry_over(self._resumes.attributes)
         elif self._left_behind is not None:
@@ -176,7 +176,7 @@ class Interaction(Agent):
             gap = PermissionWait((None,), {"parent": self._resumes.carrier})
             gap.start(at=self._resumes.time)
             if gap._is_open():
-                gap._turn.identity.update(self._turn.identity)
+                gap._record.attributes.update(self._turn.identity)
                 gap._set(names.RESUMED, True)
                 gap._parent = self  # The turn goes on, so this end must not flush it.
             gap.end(at=self._record.start)

@@ -69,12 +69,11 @@ class Entry(msgspec.Struct, eq=False):
     def context(self) -> Context:
         return Context({**self.outer, SPAN: self.span, ENTRY: self})
 
-    def enter(self, caller: FrameType | None = None) -> None:
+    def enter(self, caller: FrameType) -> None:
         """Become current. `caller` is the frame that holds the `with` statement."""
-        if caller is not None:
-            code = caller.f_code
-            if code.co_flags & _GENERATOR or code.co_name in _ENTERING:
-                self._watch(caller)
+        code = caller.f_code
+        if code.co_flags & _GENERATOR or code.co_name in _ENTERING:
+            self._watch(caller)
         self.token = attach(self.context())
 
     def leave(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from opentelemetry.context import Context
 
 from agent_otel import conventions as names
@@ -29,10 +30,11 @@ def ambient(context: Context, *, live_only: bool = False) -> Lineage:
         if entry.scope is None:
             return None, entry.origin
         if scope is not None:
-            return scope, scope._origin()
+            return scope, scope._origin
     elif span is not None and (origin := carriers.of_span_context(span.get_span_context())):
         if scope is not None and scope._record.trace_id == origin.trace_id:
-            return scope, origin
+            # Another library may have made our own span current again.
+            return scope, scope._origin if origin.span_id == scope.span_id else origin
         # A local span that was sampled records until it ends.
         ended = not origin.remote and origin.flags & 1 and not span.is_recording()
         if not (live_only and ended):
@@ -52,6 +54,5 @@ def outgoing(context: Context) -> Origin | None:
 def leaving(scope: Scope, origin: Origin) -> Origin:
     """Give `origin`, which is `scope` or lies within it, the ids that another process needs."""
     scope._share()
-    origin.prompt_id = scope._turn.identity[names.PROMPT_ID]
-    origin.session_id = scope._turn.identity.get(names.SESSION_ID)
-    return origin
+    ids = scope._turn.identity
+    return replace(origin, prompt_id=ids[names.PROMPT_ID], session_id=ids.get(names.SESSION_ID))

@@ -12,7 +12,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Mapping
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from msgspec.structs import astuple
@@ -83,6 +83,8 @@ class Scope(Draft):
     _state: int = NEW
     _turn: Turn = UNSET
     _parent: Scope | None = None
+    # This span as a parent.
+    _origin: Origin = UNSET
     _totals: Totals | None = None
     _span: Span | None = None
     _links_given: int = 0
@@ -174,10 +176,13 @@ class Scope(Draft):
 
     def __enter__(self) -> Self:
         recorder = runtime.active
-        if recorder is None or recorder.enabled or self._STEERS:
-            self._enter(context.current(), sys._getframe(1))
-        else:
+        if recorder is not None and not recorder.enabled and not self._STEERS:
             self._state = OFF
+        elif self._state == ENDED or self._entry is not None:
+            report("a block", UsageError("a span is entered once; call the opener again"))
+        elif entry := self._begin(context.current()):
+            self._entry = entry
+            entry.enter(sys._getframe(1))
         return self
 
     def __exit__(
@@ -220,7 +225,7 @@ class Scope(Draft):
         """Record the opener's own arguments. None means not given."""
 
     def _join(self, ambient: Context) -> Lineage:
-        return self._named_parent() or lineage.ambient(ambient)
+        return (self._named_parent() if self._common else None) or lineage.ambient(ambient)
 
     def _begin_turn(self, parent: Scope | None, origin: Origin | None) -> Turn:
         if parent is not None:
@@ -257,19 +262,11 @@ class Scope(Draft):
 
     # Starting
 
-    def _enter(self, ambient: Context, caller: FrameType | None) -> None:
-        if self._state == ENDED or self._entry is not None:
-            report("a block", UsageError("a span is entered once; call the opener again"))
-            return
-        self._entry = entry = self._begin(ambient)
-        if entry is not None:
-            entry.enter(caller)
-
     def _begin(self, ambient: Context) -> Entry | None:
         """Start, if that is still to do, and return what would make this span current."""
         if self._state == NEW:
             self._start(ambient, None)
-        if self._record is not None:
+        if self._origin is not None:
             return Entry(self, self._span or SpanView(self), ambient)
         if self._turn is not None:
             return Entry(None, get_current_span(ambient), ambient, turn=self._turn)
@@ -279,67 +276,69 @@ class Scope(Draft):
         self._state = OFF
         try:
             self._recorder = recorder = runtime.active or runtime.recorder()
-            if recorder.enabled:
-                self._open(ambient, time.time_ns() if at is None else checks.nanoseconds(at))
-            else:
+            if not recorder.enabled:
                 self._start_disabled(ambient)
+                return
+            self._clean = recorder.clean
+            parent, origin = self._join(ambient)
+            self._turn = turn = self._begin_turn(parent, origin)
+            kind = self._KIND
+            attributes = {names.KIND: kind, **turn.identity}
+            if operation := self._OPERATION:
+                attributes[names.OPERATION] = operation
+            if origin is None:
+                trace_id, parent_id = os.urandom(16).hex(), None
+                flags, trace_state, remote = records.FLAG_RANDOM_ID, "", False
+            else:
+                trace_id, parent_id = origin.trace_id, origin.span_id
+                flags, trace_state, remote = origin.flags, origin.trace_state, origin.remote
+            if parent is None:
+                followed = bool(flags & records.FLAG_SAMPLED) if origin else None
+                flags = flags & ~records.FLAG_SAMPLED | recorder.sample(trace_id, followed)
+            else:
+                self._parent, self._totals = parent, parent._totals
+                if origin is not parent._origin:
+                    attributes[names.ANCESTOR_ID] = parent._origin.span_id
+            self._record = record = records.Span(
+                trace_id,
+                os.urandom(8).hex(),  # A seeded or snapshotted generator would repeat ids.
+                parent_id,
+                self._TITLE or kind,
+                time.time_ns() if at is None else checks.nanoseconds(at),
+                attributes,
+                self._SPAN_KIND,
+                flags,
+                trace_state,
+                remote,
+                end=0,
+            )
+            try:
+                self._describe(*self._facts)
+                if self._common:
+                    self._apply_common(self._common)
+            except Exception as error:
+                report(f"the arguments of a span ({kind})", error)
+            self._facts = ()  # They may be large, and they may be content.
+            if turn.tracer is not None:
+                self._span = host.start(turn.tracer, self, origin, ambient)
+            self._origin = Origin(record.trace_id, record.span_id, record.flags, record.trace_state)
+            self._started()
+            if turn.owner is not None and turn.recorder is recorder:
+                record.owner = turn.owner
+            self._state = OPEN
+            recorder.open[record.span_id] = weakref.ref(self)
+            started = records.Start(*astuple(record)[:_START_FIELDS])
+            if self._extra:
+                started.attributes = self._with_extra(recorder.settings.limits.attributes)
+            recorder.sink.write(started)
         except Exception as error:
             report(f"the start of a span ({self._KIND})", error)
 
-    def _open(self, ambient: Context, start: int) -> None:
-        recorder = self._recorder
-        self._clean = recorder.clean
-        parent, origin = self._join(ambient)
-        self._turn = turn = self._begin_turn(parent, origin)
-        attributes = {names.KIND: self._KIND, **turn.identity}
-        if self._OPERATION:
-            attributes[names.OPERATION] = self._OPERATION
-        span_id = os.urandom(8).hex()
-        self._record = record = records.Span(
-            origin.trace_id if origin else os.urandom(16).hex(),
-            span_id,
-            origin.span_id if origin else None,
-            self._TITLE or self._KIND,
-            start,
-            attributes,
-            self._SPAN_KIND,
-            end=start,
-        )
-        if origin is not None:
-            record.flags, record.trace_state = origin.flags, origin.trace_state
-            record.remote_parent = origin.remote
-        if parent is None:
-            followed = bool(origin.flags & records.FLAG_SAMPLED) if origin else None
-            sampled = recorder.sample(record.trace_id, followed)
-            record.flags = record.flags & ~records.FLAG_SAMPLED | sampled
-        else:
-            self._parent, self._totals = parent, parent._totals
-            if record.parent_id != parent._record.span_id:
-                attributes[names.ANCESTOR_ID] = parent._record.span_id
-        try:
-            self._describe(*self._facts)
-            if self._common:
-                self._apply_common(self._common)
-        except Exception as error:
-            report(f"the arguments of a span ({self._KIND})", error)
-        self._facts = ()  # They may be large, and they may be content.
-        if turn.tracer is not None:
-            self._span = host.start(turn.tracer, self, origin, ambient)
-        self._started()
-        if turn.owner is not None and turn.recorder is recorder:
-            record.owner = turn.owner
-        self._state = OPEN
-        recorder.open[record.span_id] = weakref.ref(self)
-        started = records.Start(*astuple(record)[:_START_FIELDS])
-        if self._extra:
-            started.attributes = self._with_extra(recorder.settings.limits.attributes)
-        recorder.sink.write(started)
-
     def _named_parent(self) -> Lineage | None:
-        parent = self._common.get("parent") if self._common else None
+        parent = self._common.get("parent")
         if isinstance(parent, Scope):
             if parent._record is not None:
-                return parent, parent._origin()
+                return parent, parent._origin
             wrong("parent", "a handle that has started")
         elif parent:  # An empty carrier, or `current()` outside any span, names no parent.
             try:
@@ -351,7 +350,7 @@ class Scope(Draft):
                 # A queue within this process: the parent is still one of ours.
                 ref = self._recorder.open.get(origin.span_id)
                 scope = ref() if ref else None
-                return (scope, scope._origin()) if scope else (None, origin)
+                return (scope, scope._origin) if scope else (None, origin)
         return None
 
     def _apply_common(self, common: Mapping[str, Any]) -> None:
@@ -370,7 +369,7 @@ class Scope(Draft):
     def _refer(self, relation: str, target: object) -> str | None:
         """Link to a span given as a handle or by its id in this trace, and return that id."""
         if isinstance(target, Scope) and target._record is not None:
-            origin: Origin | None = target._origin()
+            origin: Origin | None = target._origin
         else:
             span_id = target.lower() if isinstance(target, str) else ""
             origin = carriers.of_carrier(f"00-{self._record.trace_id}-{span_id}-01")
@@ -403,14 +402,16 @@ class Scope(Draft):
         except Exception as failure:
             report(f"the result of a span ({self._KIND})", failure)
         try:
-            record.attributes.update(self._turn.identity)
+            if self._turn.revised:
+                record.attributes.update(self._turn.identity)
             if self._extra:
                 self._merge_extra()
             recorder.sink.write(record)
             if self._span is not None:
                 host.finish(self._span, record, self._links_given, recorder.settings)
             self._ended()
-            if self._parent is None or self._parent._state >= ENDED:
+            parent = self._parent
+            if parent is None or parent._state >= ENDED:
                 recorder.sink.turn_ended()
             if recorder.retired:
                 recorder.retire()
@@ -439,10 +440,6 @@ class Scope(Draft):
         entry, self._entry = self._entry, None
         if entry is not None:
             entry.leave()
-
-    def _origin(self) -> Origin:
-        record = self._record
-        return Origin(record.trace_id, record.span_id, record.flags, record.trace_state)
 
     def _is_open(self) -> bool:
         return self._state == OPEN

@@ -21,6 +21,8 @@ class Turn(msgspec.Struct, eq=False):
     tracer: Tracer | None = None
     # The attributes that every span of the turn carries.
     identity: dict[str, Any] = {}
+    # They changed after some spans had started.
+    revised: bool = False
     # With retention on, the span whose end decides what is exported.
     owner: str | None = None
     # Per decision: the evidence seen so far, and how often it was made with nothing new.

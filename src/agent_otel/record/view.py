@@ -27,7 +27,7 @@ class SpanView(Span):
         self._scope = scope
 
     def get_span_context(self) -> SpanContext:
-        return self._scope._origin().span_context()
+        return self._scope._origin.span_context()
 
     def is_recording(self) -> bool:
         return self._scope._is_open()
