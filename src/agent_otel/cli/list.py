@@ -1,0 +1,42 @@
+"""`agent-otel list`: the latest turns."""
+
+from __future__ import annotations
+
+import click
+import msgspec
+
+from agent_otel.cli import sources as source
+from agent_otel.cli import terminal
+from agent_otel.cli.views import lines, turns
+from agent_otel.runs.facts import facts_of
+from agent_otel.runs.findings import findings_of
+
+
+@click.command(epilog=source.SOURCES_HELP)
+@source.source_options
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(min=1),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="How many turns to list.",
+)
+def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int) -> None:
+    """List the latest turns, newest first."""
+    found = source.load(sources, everywhere, last=last + 1).turns[::-1]
+    latest = found[:last]
+    if as_json:
+        terminal.print_json(
+            [
+                {**msgspec.structs.asdict(facts_of(turn)), "findings": findings_of(turn)}
+                for turn in latest
+            ]
+        )
+    elif latest:
+        lines.print_lines(turns.turn_table(latest, lines.terminal_width(), worktrees=everywhere))
+    else:
+        turns.say_there_are_none(sources)
+    if len(found) > last:
+        terminal.notice(f"there are more turns than these {last:,}: -n lists more.")

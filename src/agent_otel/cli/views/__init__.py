@@ -1,0 +1,1 @@
+"""What people look at: turns and reports, as lines for a terminal and as pages."""

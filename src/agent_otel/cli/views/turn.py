@@ -1,0 +1,175 @@
+"""One turn for a reader: what it was, its tree, where the time went and what to look at."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from agent_otel.cli.terminal import duration, moment, money, number, safe
+from agent_otel.cli.views import notes
+from agent_otel.cli.views.lines import NARROWEST, Line, Piece, flowed, labelled, plain
+from agent_otel.cli.views.tree import tree
+from agent_otel.runs.facts import Facts, facts_of
+from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.model import NO_USAGE, TIMING, Span, Turn, Usage
+from agent_otel.runs.standing import turn_outcome
+from agent_otel.runs.timing import TimeSplit
+from agent_otel.runs.values import counted
+
+_FINDINGS_SHOWN = 20
+_LONGEST = 600
+_TIMINGS = {
+    "arrival": "times are when the events arrived",
+    "events": "times are those of the events around each call",
+}
+
+
+def tree_lines(
+    turn: Turn, *, width: int = 80, limit: int | None = None, content: bool = False
+) -> list[str]:
+    """The tree alone, as at most `limit` lines of plain text, each at most `width` cells wide."""
+    lines = tree(turn, max(width, NARROWEST), limit, flagged=(), content=content, unfold="")
+    return list(map(plain, lines))
+
+
+def turn_lines(
+    turn: Turn, *, width: int = 80, limit: int | None = None, content: bool = False
+) -> list[str]:
+    """All that `agent-otel show` prints, as plain text. `limit` is on the tree's lines."""
+    return list(map(plain, styled(turn, max(width, NARROWEST), limit, content=content)))
+
+
+def turn_data(turn: Turn, *, content: bool = False) -> dict[str, Any]:
+    """All that `agent-otel show --json` prints."""
+    noted = notes.Notes(turn)
+    return {
+        "turn": msgspec.to_builtins(facts_of(turn)),
+        "spans": [_span_data(span, noted, content) for span in turn.spans],
+        "findings": msgspec.to_builtins(findings_of(turn)),
+    }
+
+
+def styled(
+    turn: Turn, width: int, limit: int | None, *, content: bool, unfold: str = ""
+) -> list[Line]:
+    facts, findings = facts_of(turn), findings_of(turn)
+    flagged = {span_id for finding in findings for span_id in finding.span_ids}
+    lines = flowed([Piece(notes.title(turn.root), "title"), *standing(turn)], width)
+    lines += flowed((Piece(said, "quiet") for said in about(turn, facts)), width)
+    lines += [[], *tree(turn, width, limit, flagged=flagged, content=content, unfold=unfold), []]
+    totals = {
+        "Time": _time(turn, facts),
+        "Tokens": usage_words(facts.usage),
+        "Calls": calls(facts),
+    }
+    for label, said in totals.items():
+        lines += labelled(Piece(label.ljust(8), "title"), said, width)
+    return lines + _findings(findings, width)
+
+
+def standing(turn: Turn) -> list[Piece]:
+    """How the turn ended, and what a later review made of it."""
+    said = [notes.outcome(turn_outcome(turn))]
+    if turn.review:
+        word = notes.outcome(turn.review.outcome)
+        reason = f" ({safe(turn.review.reason, _LONGEST)})" if turn.review.reason else ""
+        said.append(Piece(f"reviewed as {word.text}{reason}", word.tone))
+    return said
+
+
+def about(turn: Turn, facts: Facts) -> list[str]:
+    said = [f"{'prompt' if facts.prompt_id else 'trace'} {safe(turn.id, _LONGEST)}"]
+    if facts.start is not None:
+        said.append(moment(facts.start))
+    if facts.task:
+        said.append(f"task {safe(facts.task, _LONGEST)}")
+    if facts.risk:
+        said.append(f"{safe(facts.risk, _LONGEST)} risk")
+    said += notes.pairs(facts.config)
+    if facts.success_criteria:
+        said.append("success: " + safe("; ".join(facts.success_criteria), _LONGEST))
+    if facts.source != "journal":
+        said.append(f"read as {facts.source}")
+    return said + ["synthetic"] * facts.synthetic
+
+
+def time_parts(split: TimeSplit) -> list[tuple[str, str, float]]:
+    """The name, colour group and milliseconds of each part that was seen."""
+    parts = (
+        ("model", "model", split.model_ms),
+        ("tools", "tool", split.tool_ms),
+        ("waiting for permission", "wait", split.permission_wait_ms),
+        ("other", "other", split.other_ms),
+    )
+    return [(name, group, spent) for name, group, spent in parts if spent is not None]
+
+
+def timing_caveats(turn: Turn) -> list[str]:
+    timings = {str(span.attributes.get(TIMING)) for span in turn.spans}
+    return [said for timing, said in _TIMINGS.items() if timing in timings]
+
+
+def usage_words(usage: Usage) -> list[Piece]:
+    def with_parts(total: int | None, way: str, **parts: int | None) -> list[Piece]:
+        within = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in parts.items() if n)
+        said = f"{number(total)} {way}" + (f" ({within})" if within else "")
+        return [] if total is None else [Piece(said)]
+
+    said = with_parts(
+        usage.input_tokens,
+        "in",
+        cached=usage.cache_read_tokens,
+        cache_write=usage.cache_write_tokens,
+    ) + with_parts(usage.output_tokens, "out", reasoning=usage.reasoning_tokens)
+    if usage.cost_usd is not None:
+        return [*said, Piece(money(usage.cost_usd))]
+    return [*said, Piece("cost not reported" if said else "not reported", "quiet")]
+
+
+def calls(facts: Facts) -> list[Piece]:
+    said = [] if facts.model_calls is None else [Piece(counted(facts.model_calls, "model call"))]
+    said.append(Piece(counted(facts.tool_calls, "tool call")))
+    troubles = (
+        (facts.failed_tool_calls, "failed", "bad"),
+        (facts.denied_tool_calls, "denied", "warn"),
+        (facts.retries, "retry" if facts.retries == 1 else "retries", "warn"),
+    )
+    return said + [Piece(f"{count:,} {word}", tone) for count, word, tone in troubles if count]
+
+
+def _time(turn: Turn, facts: Facts) -> list[Piece]:
+    whole = facts.duration_ms
+    if whole is None:
+        return [Piece("this source has no times", "quiet")]
+    suffix = {"running": " so far", "unfinished": " at least"}.get(turn.state, "")
+    said = [Piece(duration(whole) + suffix)]
+    for name, group, spent in time_parts(facts.time) if whole else ():
+        said.append(Piece(f"{name} {duration(spent)} ({spent / whole:.0%})", group))
+    return said + [Piece(caveat, "quiet") for caveat in timing_caveats(turn)]
+
+
+def _findings(findings: list[Finding], width: int) -> list[Line]:
+    lines: list[Line] = [[], [Piece("Findings", "title")]] if findings else []
+    for finding in findings[:_FINDINGS_SHOWN]:
+        said = Piece(safe(finding.message, _LONGEST))
+        lines += labelled(Piece("! ", "warn"), [said], width)
+    if (more := len(findings) - _FINDINGS_SHOWN) > 0:
+        lines += flowed(
+            [Piece(f"and {more:,} more, which `agent-otel audit` lists", "quiet")], width
+        )
+    return lines
+
+
+def _span_data(span: Span, noted: notes.Notes, content: bool) -> dict[str, Any]:
+    columns = (
+        "trace_id span_id parent_id depth name kind label status state start end duration_ms"
+        " model exit_code outcome permission permission_by attributes"
+    )
+    data = {column: getattr(span, column) for column in columns.split()}
+    data["usage"] = msgspec.to_builtins(span.usage or NO_USAGE)
+    data["events"] = msgspec.to_builtins(span.events)
+    data["notes"] = [note.text for note in noted.of(span)]
+    if content:
+        data["content"] = span.content
+    return data
