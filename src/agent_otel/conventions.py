@@ -190,6 +190,8 @@ ENV_PROMPT_ID: Final = "AGENT_OTEL_PROMPT_ID"
 ENV_SESSION_ID: Final = "AGENT_OTEL_SESSION_ID"
 # The span of `agent-otel run`. An interaction directly beneath it is a turn in its own right.
 ENV_WRAPPER: Final = "AGENT_OTEL_WRAPPER"
+# The endpoint of its receiver, which writes to the journal that we write to ourselves.
+ENV_RECEIVER: Final = "AGENT_OTEL_RECEIVER"
 ENV_DIR: Final = "AGENT_OTEL_DIR"
 ENV_DESTINATION: Final = "AGENT_OTEL_DESTINATION"
 
