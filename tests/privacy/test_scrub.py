@@ -33,6 +33,10 @@ FRAMES = [
     "DB_PASSWORD = '{} and more'",
     '{{"client_secret": "{}"}}',
     '"{{\\"token\\": \\"{}\\"}}"',
+    "password=a\\{}",
+    "password=-----BEGIN PRIVATE KEY-----\n{}",
+    "token: Bearer {}",
+    "secret: password={}",
     "deploy --password {} --yes",
     "curl -u admin:{} example.com",
     "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
@@ -78,7 +82,7 @@ def test_ordinary_text_is_left_alone(text):
 
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
-    "piece", ["://a:", "eyJaaaaaaaa-", "sk-", "token", "--a", "-----BEGIN PRIVATE KEY-----", " -u "]
+    "piece", ["://a:", "eyJaaaaaaaa-", "sk-", "token=", "--a", "-----BEGIN PRIVATE KEY-----", " -u "]
 )
 def test_repetitive_text_does_not_stall_the_scrubber(piece):
     assert scrub(piece * 50_000 + "=")

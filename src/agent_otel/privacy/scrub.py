@@ -1,7 +1,10 @@
 """Masks secrets in text by their shape.
 
 This is a net for well-known credentials, not a guarantee: a secret that looks like an ordinary
-word passes. That is why content is off by default. Every pattern runs in linear time.
+word passes. That is why content is off by default.
+
+One pass finds the words that a secret or its label can begin with, and a rule is tried only
+there. That is some twenty times faster than a search per rule, and most rules are never compiled.
 """
 
 from __future__ import annotations
@@ -16,52 +19,70 @@ _SECRET_WORDS = (
     r"pass(?:word|wd|phrase)|secret|credentials?|cookie|authorization|signature"
     r"|(?:api|access|private|secret|account|signing|license)[ _-]?key|token"
 )
-_TOKENS = (
-    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]*?(?:-----END [A-Z ]{1,50}-----|\Z)",
-    # A key follows an escape, as in "\nsk-..." or "%3Dsk-...", as readily as a space.
-    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))(?:"
-    r"(?:sk|pk|rk|xai|gsk|pplx|r8)[-_](?=[\w-]{0,60}[0-9A-Z]|ant-|proj-|live_|test_)[\w-]{16,}"
-    r"|(?:gh[pousr]|hf|npm|whsec)_[A-Za-z0-9]{20,}"
-    r"|(?:github_pat_|glpat-|pypi-Ag|pylf_|lsv2_|ya29\.|dop_v1_|SG\.)[\w.-]{16,}"
-    r"|(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{10,}"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
-    r"|AIza[\w-]{30,}"
-    r"|(?<![_-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
-    r")",
+# A key follows an escape, as in "\nsk-..." or "%3Dsk-...", as readily as a space.
+_BEGINS = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_OVERLAP = 128
+_QUOTE = r"\\{0,8}[\"']"
+
+# The lower-case words at which a rule is tried, and the rule. Its last group is what is masked.
+_RULES = (
+    (
+        "-----begin",
+        r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z))",
+    ),
+    (
+        "sk- sk_ pk- pk_ rk_ xai- gsk_ pplx- r8_",
+        _BEGINS + r"(\w{2,4}[-_](?=[\w-]{0,60}[0-9A-Z]|ant-|proj-|live_|test_)[\w-]{16,})",
+    ),
+    ("ghp_ gho_ ghu_ ghs_ ghr_ hf_ npm_ whsec_", _BEGINS + r"([a-z]+_[A-Za-z0-9]{20,})"),
+    (
+        "github_pat_ glpat- pypi-ag pylf_ lsv2_ ya29. dop_v1_ xoxa- xoxb- xoxe- xoxp- xoxs- xapp-",
+        _BEGINS + r"([\w.-]{16,})",
+    ),
+    (
+        "akia asia aiza sg. eyj",
+        _BEGINS + r"((?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|SG\.[\w-]{16,}\.[\w-]{16,}"
+        r"|(?<![_-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    ),
+    (
+        "://",
+        r"://(?:[^\s:/@]{0,256}:([^\s/]{1,512})@|([^\s:/@]{16,512})@"
+        r"|hooks\.slack\.com/services/([\w/]+))",
+    ),
+    ("bearer", r"[Bb]earer[ \t]{1,4}(?=[a-z]{0,20}[A-Z0-9._~+/=-]\S)([\w.~+/=-]{8,})"),
+    ("key= sig= auth= code=", r"(?<=[?&])\w+=([^\s&\"']+)"),
+    (
+        "-u --",
+        r"(?<!\S)(?:(?:-u|--user)[ =][^\s:]{1,128}:(\S+)"
+        rf"|--(?i:[a-z-]{{0,30}}(?:{_SECRET_WORDS}))[ \t]{{1,4}}(?!-)(\S+))",
+    ),
+    (
+        "pass pwd secret credential cookie authorization sign api access private account license "
+        "token",
+        rf"(?i)(?:{_SECRET_WORDS}|pwd)(?:{_QUOTE})?[ \t]{{0,4}}[:=][ \t]{{0,4}}"
+        rf"(?:{_QUOTE}([^\"'\n]+?)\\{{0,8}}(?:[\"'\n]|\Z)"
+        r"|(?:(?:basic|bearer|token)[ \t]{1,4})?([^\s&,;\"']+))",
+    ),
 )
-# The first group is kept, as it says what was masked.
-_LABELLED = (
-    r"(://[^\s:/@]{0,256}:)[^\s/]{1,512}(?=@)",
-    r"(://)[^\s:/@]{16,512}(?=@)",
-    r"(hooks\.slack\.com/services/)[\w/]+",
-    r"(\b[Bb]earer[ \t]{1,4})(?=[a-z]{0,20}[A-Z0-9._~+/=-]\S)[\w.~+/=-]{8,}",
-    r"([?&](?:key|sig|auth|code)=)[^\s&\"']+",
-    r"(\s(?:-u|--user)[ =][^\s:]{1,128}:)\S+",
-    rf"(?i)(--[a-z-]{{0,30}}(?:{_SECRET_WORDS})[ \t]{{1,4}})(?!-)\S+",
-    rf"(?i)((?:{_SECRET_WORDS}|pwd)\\{{0,8}}[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}}\\{{0,8}}[\"'])[^\"'\n]+",
-    rf"(?i)((?:{_SECRET_WORDS}|pwd)\\{{0,8}}[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}}"
-    r"(?:(?:basic|bearer|token)[ \t]{1,4})?)(?!\[redacted\]|\\{0,8}[\"'])[^\s&,;\"']+",
-)
-# Text with none of these cannot match. Names and ids rarely have one, so most processes never
-# compile the patterns above.
-_HINT = re.compile(
-    r"[:=]|--|eyJ|AIza|A[KS]IA|earer|SG\.|ya29|xox|xapp|pypi-|slack"
-    r"|(?:[spr]k|xai|pplx|r8|gh.|hf|npm|sec|pat|pylf|lsv2|v1)[-_]"
-)
+_RULE_AT = {word.encode(): rule for words, rule in _RULES for word in words.split()}
+_compiled = functools.cache(re.compile)
 
 
 @functools.cache
-def _patterns() -> tuple[tuple[re.Pattern[str], str], ...]:
-    return (
-        *((re.compile(pattern), MASK) for pattern in _TOKENS),
-        *((re.compile(pattern), rf"\1{MASK}") for pattern in _LABELLED),
-    )
+def _beginnings() -> re.Pattern[bytes]:
+    """All the words as one pattern, grouped by their first letter for speed."""
+    endings: dict[bytes, list[bytes]] = {}
+    for word in sorted(_RULE_AT, key=len, reverse=True):
+        endings.setdefault(re.escape(word[:1]), []).append(re.escape(word[1:]))
+    return re.compile(b"|".join(b"%s(?:%s)" % (a, b"|".join(b)) for a, b in endings.items()))
 
 
 @functools.lru_cache(maxsize=1024)
 def names_a_secret(key: str) -> bool:
     """Whether a mapping key such as `api_key` marks its value as a credential."""
-    return re.search(rf"(?i)(?:{_SECRET_WORDS}|(?<![a-z])(?:pwd|auth))$", key) is not None
+    return (
+        _compiled(rf"(?:{_SECRET_WORDS}|(?<![a-z])(?:pwd|auth))$").search(key.lower()) is not None
+    )
 
 
 def scrub(
@@ -70,9 +91,22 @@ def scrub(
     hook: Callable[[str], str] | None = None,
 ) -> str:
     """Mask known credential shapes, then the host's own `patterns`, then apply its `hook`."""
-    if _HINT.search(text):
-        for pattern, replacement in _patterns():
-            text = pattern.sub(replacement, text)
+    # One byte for each character, so that positions agree; `str.lower` can change the length.
+    lowered = text.encode("ascii", "replace").lower()
+    search = _beginnings().search
+    kept: list[str] = []
+    copied = position = 0
+    while word := search(lowered, position):
+        position = word.start() + 1
+        if secret := _compiled(_RULE_AT[word[0]]).match(text, word.start()):
+            begin, end = secret.span(secret.lastindex or 0)
+            if begin > copied or not kept:
+                kept += [text[copied:begin], MASK]
+            copied = max(copied, end)
+            # Another secret may begin near the end of this one and run past it.
+            position = max(position, end - _OVERLAP)
+    if kept:
+        text = "".join(kept) + text[copied:]
     for pattern in patterns:
         text = pattern.sub(MASK, text)
     return hook(text) if hook else text

@@ -85,8 +85,11 @@ class Cleaner:
             return value
         if key and names_a_secret(key) and not isinstance(value, int | float):
             return MASK
-        if type(value) is str and len(value) > self._attribute_length and _looks_like_json(value):
-            return self._fitted(_parsed(value), self._attribute_length)
+        if type(value) is str:
+            if len(value) <= NAME_LENGTH <= self._attribute_length:
+                return self.name(value)
+            if len(value) > self._attribute_length and _looks_like_json(value):
+                return self._fitted(_parsed(value), self._attribute_length)
         plain = self._plain(value, [self._attribute_length], 0)
         if type(plain) is list:
             types = set(map(type, plain))
