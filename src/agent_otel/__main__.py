@@ -2,4 +2,4 @@
 
 from agent_otel.cli.main import main
 
-main(prog_name="agent-otel")
+main()

@@ -38,5 +38,10 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="agent-otel")
-def main() -> None:
+def _group() -> None:
     """Read, check and deliver the traces of AI agent runs."""
+
+
+def main() -> None:
+    # On Windows, click would expand `*` and `~` in SQL and in the arguments of `run`.
+    _group(prog_name="agent-otel", windows_expand_args=False)

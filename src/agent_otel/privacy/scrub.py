@@ -28,7 +28,8 @@ _QUOTE = r"\\{0,8}[\"']"
 _RULES = (
     (
         "-----begin",
-        r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z))",
+        r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+        r"[\s\S]*?(?:-----END [A-Z ]*-----|\Z))",
     ),
     (
         "sk- sk_ pk- pk_ rk_ xai- gsk_ pplx- r8_",
