@@ -9,6 +9,7 @@ import sys
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
+import click
 import msgspec
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def console(*, stderr: bool = False) -> Console:
 
     class _Console(Console):
         def on_broken_pipe(self) -> None:
-            _leave_quietly()
+            leave_quietly()
 
     return _Console(
         stderr=stderr,
@@ -89,12 +90,17 @@ def console(*, stderr: bool = False) -> Console:
     )
 
 
-def echo(text: str) -> None:
-    """Print text that is already safe."""
+def echo(text: str, *, styled: bool = False) -> None:
+    """Print text that is already safe. `styled` text loses its colour where none is wanted."""
     try:
+        if styled:
+            plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+            _tolerant(sys.stdout)
+            click.echo(text, color=False if plain else None)
+            return
         print(text, file=_tolerant(sys.stdout), flush=True)
     except BrokenPipeError:
-        _leave_quietly()
+        leave_quietly()
 
 
 def print_json(value: Any) -> None:
@@ -118,7 +124,7 @@ def _tolerant(stream: TextIO) -> TextIO:
     return stream
 
 
-def _leave_quietly() -> NoReturn:
+def leave_quietly() -> NoReturn:
     """The reader, such as `head`, has all that it wants. Python must not flush to it at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     raise SystemExit(0)

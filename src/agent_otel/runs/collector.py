@@ -12,12 +12,23 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import foreign
 from agent_otel.runs import dialects
-from agent_otel.runs.model import MESSAGES, NO_EXTRAS, RETRIES, SYNTHETIC, UNSEEN, Span, Usage
+from agent_otel.runs.model import (
+    LOOSE,
+    MESSAGES,
+    NO_EXTRAS,
+    RETRIES,
+    SYNTHETIC,
+    UNSEEN,
+    Origin,
+    Span,
+    Usage,
+)
 from agent_otel.runs.values import count, integer, number, text
 
 # The attributes that facts and findings read, beyond the columns. Few spans have any.
 _NOTED: Final = frozenset(
     {
+        LOOSE,
         MESSAGES,
         RETRIES,
         SYNTHETIC,
@@ -34,6 +45,7 @@ _NOTED: Final = frozenset(
         names.LINES_REMOVED,
         names.RESUMED,
         names.RETRY_OF,
+        names.REVIEW_OUTCOME,
         names.SKILL_STATUS,
         names.TOOL_REPEATS,
         names.UNFINISHED,
@@ -47,12 +59,13 @@ _KEPT_PREFIXES: Final = (
     names.RISK,
     names.SUCCESS_CRITERIA,
     names.OUTCOME_REASON,
+    names.REVIEW_REASON,
     names.DECISION_CHOICE,
     names.EDIT_ACCEPTED,
     "agent_otel.coverage.",
     "agent_otel.error.",
 )
-_LABEL_KEYS: Final = {
+LABEL_KEYS: Final = {
     "interaction": names.AGENT_NAME,
     "subagent": names.AGENT_NAME,
     "agent": names.AGENT_NAME,
@@ -82,6 +95,16 @@ class Collector:
         self.logs: list[Log] = []
         self.points: list[Point] = []
         self.notices: list[str] = []
+        # Spans of the file in hand whose end was before their start.
+        self.backwards = 0
+        self._origins: dict[bytes, Origin] = {}
+
+    def origin(self, source: str, resource: Attributes, scope: tuple[str, str]) -> Origin:
+        """The shared origin of a foreign file's spans. A resource keeps only its structure."""
+        key = msgspec.json.encode((source, resource, scope))
+        if key not in self._origins:
+            self._origins[key] = Origin(source, foreign.split(resource)[0], scope)
+        return self._origins[key]
 
     def add(self, span: Span, *, screened: bool = False) -> None:
         """Take a span as it was read. `screened` says that its content is already apart."""
@@ -177,7 +200,7 @@ def read_ours(span: Span) -> None:
         span.provider = text(get(names.PROVIDER))
         span.call_id = text(get(names.RESPONSE_ID))
     elif kind not in ("execution", "permission_wait"):
-        span.label = text(get(_LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
+        span.label = text(get(LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
     if not _USAGE_KEYS.isdisjoint(attributes):
         keys = _STANDARD if attributes.keys().isdisjoint(_SHADOWED) else _SHADOWED
         given, output, read, written, reasoning = map(count, map(get, keys))

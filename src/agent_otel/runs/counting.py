@@ -14,7 +14,7 @@ from msgspec.structs import astuple, replace
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log
 from agent_otel.runs import dialects
-from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage
+from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage, usage_without
 from agent_otel.runs.values import text
 
 
@@ -88,7 +88,7 @@ def _merge_models(outer: Span, inner: list[Span]) -> list[Span]:
         _absorb(outer, inner[0])
         return [outer]
     outer.kind = "detail"
-    outer.usage = _without(own, beneath)
+    outer.usage = usage_without(own, beneath)
     return inner
 
 
@@ -129,16 +129,10 @@ def _drop_totals(spans: list[Span], holders: list[Span | None]) -> None:
     for span, holder in zip(reversed(spans), reversed(holders), strict=True):
         below = beneath.pop(span, None)
         if below and span.usage and span.kind not in ("model", "detail"):
-            span.usage = _without(span.usage, below)
+            span.usage = usage_without(span.usage, below)
         if holder is not None and (below or span.usage):
             parts = [part for part in (below, span.usage, beneath.get(holder)) if part]
             beneath[holder] = total_usage(parts)
-
-
-def _without(usage: Usage, beneath: Usage) -> Usage | None:
-    pairs = zip(astuple(usage), astuple(beneath), strict=True)
-    left = Usage(*(own if other is None else None for own, other in pairs))
-    return None if left == NO_USAGE else left
 
 
 def add_logged_costs(spans: Iterable[Span], logs: Iterable[Log]) -> None:

@@ -130,7 +130,7 @@ def interpret(span: Span) -> None:
     span.prompt_id = text(get(names.PROMPT_ID))
     span.session_id = text(get(names.SESSION_ID) or get(names.CONVERSATION_ID))
     if not USAGE_KEYS.isdisjoint(attributes):
-        span.usage = _usage(attributes)
+        span.usage = usage_in(attributes)
     if names.EXIT_CODE in attributes:
         span.exit_code = integer(attributes[names.EXIT_CODE])
 
@@ -179,7 +179,7 @@ def _kind(span: Span) -> str:
     return "other"
 
 
-def _usage(attributes: Attributes) -> Usage | None:
+def usage_in(attributes: Attributes) -> Usage | None:
     *tokens, cost = (first(attributes, keys) for keys in _USAGE_NAMES)
     given, output, read, written, reasoning = map(count, tokens)
     # Some instrumentors pass on Anthropic's input count, which leaves the cache out.

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
 import msgspec
+from msgspec.structs import astuple
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
@@ -16,13 +17,16 @@ from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 
 # Attributes that only readers write.
 # "arrival" if a span's times are when its events reached us, "events" if they are the stamps of
-# the events around it. Absent if the source timed the span itself.
+# the events around it, "partial" if it was shipped with a time missing. Absent if the source
+# timed the span itself.
 TIMING: Final = "agent_otel.timing"
 MESSAGES: Final = "agent_otel.messages"
 RETRIES: Final = "agent_otel.retries"
 SYNTHETIC: Final = "agent_otel.synthetic"
 # The names of the facts that this span's source cannot show, such as "exit_codes".
 UNSEEN: Final = "agent_otel.unseen"
+# In a portable file: the span belongs to no turn.
+LOOSE: Final = "agent_otel.loose"
 
 TOKEN_FIELDS: Final = (
     "input_tokens",
@@ -45,6 +49,7 @@ class Usage(msgspec.Struct, frozen=True, gc=False):
 
 
 NO_USAGE: Final = Usage()
+_USAGE_NAMES: Final = (*(names.USAGE[field] for field in TOKEN_FIELDS), names.COST)
 
 
 def total_usage(parts: Sequence[Usage]) -> Usage:
@@ -52,10 +57,29 @@ def total_usage(parts: Sequence[Usage]) -> Usage:
     if len(parts) == 1:
         return parts[0]
     sums: list[Any] = []
-    for column in zip(*map(msgspec.structs.astuple, parts), strict=True):
+    for column in zip(*map(astuple, parts), strict=True):
         seen = [value for value in column if value is not None]
         sums.append(sum(seen) if seen else None)
     return Usage(*sums)
+
+
+def usage_since(total: Usage, part: Usage) -> Usage | None:
+    """What `total` holds beyond `part`, or None if `part` does not fit into it."""
+    pairs = zip(astuple(total), astuple(part), strict=True)
+    left = [whole if whole is None else whole - (some or 0) for whole, some in pairs]
+    return None if any(value and value < 0 for value in left) else Usage(*left)
+
+
+def usage_without(usage: Usage, other: Usage) -> Usage | None:
+    """The fields of `usage` that `other` lacks, or None if there are none."""
+    pairs = zip(astuple(usage), astuple(other), strict=True)
+    left = Usage(*(own if theirs is None else None for own, theirs in pairs))
+    return None if left == NO_USAGE else left
+
+
+def usage_attributes(usage: Usage) -> Attributes:
+    pairs = zip(_USAGE_NAMES, astuple(usage), strict=True)
+    return {name: value for name, value in pairs if value is not None}
 
 
 class Origin(msgspec.Struct, frozen=True, gc=False):

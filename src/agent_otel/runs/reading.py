@@ -85,13 +85,15 @@ def assemble(collector: Collector) -> Run:
     """Group what the readers found."""
     found, loose = turns.group(collector.spans)
     for spans in collector.apart:
-        found += turns.group(spans)[0]
+        more, outside = turns.group(spans)
+        found += map(_with_stated_review, more)
+        loose += outside
     counting.add_logged_costs(collector.spans, collector.logs)
     if all(turn.start is not None for turn in found):
         found.sort(key=lambda turn: turn.start or 0)
     if reviews := reviews_in(collector.logs):
         for turn in found:
-            turn.review = reviews.get(turn.root.prompt_id or "")
+            turn.review = reviews.get(turn.id, turn.review)
     return Run(found, loose, collector.logs, collector.points, collector.notices)
 
 
@@ -117,6 +119,14 @@ def collection_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def _with_stated_review(turn: Turn) -> Turn:
+    """A portable file has no log events, so it carries a review on the turn's root."""
+    said = turn.root.attributes
+    if outcome := text(said.get(names.REVIEW_OUTCOME)):
+        turn.review = Review(turn.id, outcome, text(said.get(names.REVIEW_REASON)), turn.end or 0)
+    return turn
 
 
 def _time(log: Log) -> int:

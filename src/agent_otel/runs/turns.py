@@ -8,7 +8,7 @@ from operator import attrgetter, is_not
 
 from agent_otel import conventions as names
 from agent_otel.runs import counting, dialects
-from agent_otel.runs.model import Span, Turn
+from agent_otel.runs.model import LOOSE, Span, Turn
 
 _HOLDERS = frozenset(
     {"interaction", "agent", "subagent", "model", "tool", "execution", "permission_wait", "hook"}
@@ -79,7 +79,11 @@ def _walk(spans: list[Span]) -> list[_Group]:
     outside: dict[str | None, _Group] = {}
     while children:
         # Parents that form a cycle have no top, so it is broken at an arbitrary span.
-        tops = children.pop(None if None in children else next(iter(children)))
+        if None not in children:
+            children[None] = children.pop(next(iter(children)))
+            for span in children[None]:
+                span.parent_id = None
+        tops = children.pop(None)
         # Each level: the spans left, their parent, its group, their holder and their wrapper.
         stack: list[tuple[Iterator[Span], Span | None, _Group | None, Span | None, Span | None]]
         stack = [(iter(tops), None, None, None, None)]
@@ -159,6 +163,8 @@ def _is_work(found: _Group, has_interaction: bool) -> bool:
     if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
         return True
     top = found.spans[0]
+    if LOOSE in top.attributes:
+        return False
     if has_interaction:
         return top.kind not in ("other", "interaction", "agent", "step")
     return not dialects.is_codex(top)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
-from email.utils import parsedate_to_datetime
 from sys import intern
 from typing import Any
-
-import msgspec
 
 from agent_otel.journal.records import Attributes
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_MICROSECOND = timedelta(microseconds=1)
 _LARGEST = 2**63 - 1
+_usual_time = re.compile(r"\d{4}-..-..T..:..:([0-5]\d)(?:\.(\d{1,9}))?Z").fullmatch
 _YEAR_FIRST = re.compile(
-    r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:[T ](\d\d):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)?"
+    r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:[T ](\d\d?):?(\d\d)(?::?([0-5]\d|60)(?:[.,](\d+))?)?)?"
     r" ?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?(?: UTC)?)?",
     re.IGNORECASE,
 )
@@ -86,39 +84,49 @@ def prefixed(attributes: Attributes, prefix: str) -> Attributes:
     return {k[len(prefix) :]: value for k, value in attributes.items() if k.startswith(prefix)}
 
 
-def nanoseconds(moment: datetime) -> int:
-    """A time with no zone is taken as UTC."""
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=timezone.utc)
-    return (moment - EPOCH) // _MICROSECOND * 1000
-
-
 def timestamp(value: object) -> int | None:
-    """A date in a spelling that cannot be misread: year first, or with the month's name."""
+    """A date in a spelling that cannot be misread: year first, or with the month's name.
+
+    One with no zone is taken as UTC. `datetime` alone would lose the nanoseconds.
+    """
     if type(value) is not str:
         return None
     try:
-        return nanoseconds(msgspec.convert(value, datetime))
-    except msgspec.ValidationError:
-        pass
-    try:
+        if usual := _usual_time(value):
+            return _minute(value[:16]) + int(usual[1] + (usual[2] or "").ljust(9, "0"))
         if match := _YEAR_FIRST.fullmatch(value.strip()):
             year, month, day, hour, minute, second, fraction, hours, minutes = match.groups("00")
-            zone = f"{hours}:{minutes}" if match[8] else "Z"
-            spelled = f"{year}-{month}-{day}T{hour}:{minute}:{second}.{fraction}{zone}"
-            return nanoseconds(msgspec.convert(spelled, datetime))
-        # The parser of e-mail dates would drop "PM" and a fraction of a second.
+            zone = f"{hours}:{minutes}" if match[8] else "+00:00"
+            whole = _minute(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute}", zone)
+            return whole + int(second + fraction[:9].ljust(9, "0"))
+        # The parser of e-mail dates takes much else too, and would drop a "PM".
         if re.fullmatch(r"(\w{3}, )?\d\d? \w{3} \d{4} [\d:]+ ([+-]\d{4}|GMT|UTC?)", value):
-            return nanoseconds(parsedate_to_datetime(value))
-    except (ValueError, msgspec.ValidationError):
+            from email.utils import parsedate_to_datetime
+
+            moment = parsedate_to_datetime(value)
+            return _nanoseconds(moment.replace(tzinfo=moment.tzinfo or timezone.utc))
+    except ValueError:
         pass
     return None
 
 
+@functools.lru_cache(maxsize=256)
+def _minute(spelled: str, zone: str = "+00:00") -> int:
+    return _nanoseconds(datetime.fromisoformat(spelled + zone))
+
+
+def _nanoseconds(moment: datetime) -> int:
+    time = (moment - EPOCH) // timedelta(seconds=1) * 10**9
+    if not 0 <= time < _LARGEST - 10**11:
+        raise ValueError("OpenTelemetry has no such time")
+    return time
+
+
 def iso(time: int) -> str:
-    """ISO 8601 in UTC, to the microsecond."""
-    moment = EPOCH + timedelta(microseconds=time // 1000)
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    """ISO 8601 in UTC, with as many groups of three digits as the time needs."""
+    seconds, fraction = divmod(time, 10**9)
+    digits = f"{fraction:09}".removesuffix("000").removesuffix("000")
+    return f"{EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}.{digits}Z"
 
 
 def counted(amount: int, noun: str) -> str:

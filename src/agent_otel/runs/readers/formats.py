@@ -2,15 +2,38 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from agent_otel.journal.records import FORMAT
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
+from agent_otel.runs.readers import claude, codex, jaeger, otlp, portable
 from agent_otel.runs.readers.journal import JournalReader
+from agent_otel.runs.readers.stream import Sessions, StreamReader
 from agent_otel.runs.readers.text import Source
+from agent_otel.runs.values import counted, text
 
 # A log of JSON objects may come before the run does.
-_VALUES_TRIED = 200
+_VALUES_TRIED = 1000
+_TYPES_NAMED = 5
+STREAMS: dict[str, type[StreamReader]] = {
+    "codex": codex.CodexReader,
+    "claude-code": claude.ClaudeReader,
+}
+_DOCUMENTS = {"otlp": otlp, "jaeger": jaeger}
+_KNOWN = (
+    "a journal, OTLP/JSON, Jaeger's JSON, `codex exec --json`, Claude Code's stream-json"
+    " or the portable format"
+)
+# Files that are easily taken for the streams, and would give wrong totals if read as such.
+_LOOKALIKES = {
+    "claude-transcript": "this is a saved Claude Code session, which has no results or totals."
+    " Record the run with `claude -p --output-format stream-json --verbose`.",
+    "codex-rollout": "this is a saved Codex session. Record the run with `codex exec --json`.",
+}
 
 
 class UnknownFormat(SourceError):
@@ -19,10 +42,88 @@ class UnknownFormat(SourceError):
         self.name = name
 
 
+def format_of(value: Any) -> str | None:
+    """The format that one JSON value belongs to, if it shows."""
+    if type(value) is not dict:
+        return None
+    kind = value.get("type")
+    if value.get("format") == FORMAT or (kind in ("start", "span") and "parent_id" in value):
+        return "journal"
+    if "parentUuid" in value:
+        return "claude-transcript"
+    if kind == "session_meta":
+        return "codex-rollout"
+    readers = {"claude-code": claude, "codex": codex, **_DOCUMENTS, "portable": portable}
+    return next((name for name, reader in readers.items() if reader.recognises(value)), None)
+
+
 class Formats:
+    """Reads files one after another into a collector."""
+
     def __init__(self, collector: Collector, journal: JournalReader) -> None:
         self.collector = collector
         self._journal = journal
+        self._sessions = {name: Sessions() for name in STREAMS}
 
     def read(self, source: Source, file: Path | None) -> None:
-        self._journal.read(source.lines(), source.name, file)
+        found = next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
+        if found is None or found in _LOOKALIKES:
+            raise UnknownFormat(source.name, _LOOKALIKES.get(found or "") or _why_unknown(source))
+        unknown: Counter[str] = Counter()
+        if found == "journal":
+            self._journal.read(source.lines(), source.name, file)
+        elif found == "portable":
+            portable.read(source, self.collector)
+        elif found in STREAMS:
+            unknown = self._read_stream(source, found)
+        else:
+            unknown = self._read_documents(source)
+        self._tell(source, unknown)
+
+    def _read_stream(self, source: Source, name: str) -> Counter[str]:
+        reader = STREAMS[name](self.collector.add, sessions=self._sessions[name])
+        feed = reader.feed
+        for _, event in source.values():
+            feed(event)
+        reader.finish()
+        return reader.unknown
+
+    def _read_documents(self, source: Source) -> Counter[str]:
+        unknown: Counter[str] = Counter()
+        for line, document in source.values():
+            name = "otlp" if otlp.recognises(document) else format_of(document)
+            if name in _DOCUMENTS:
+                try:
+                    _DOCUMENTS[name].read(document, self.collector)
+                except ValueError as error:
+                    raise source.error(line, f"not valid {name.upper()} JSON: {error}.") from None
+            elif document:
+                unknown[text(document.get("type")) or "(none)"] += 1
+        return unknown
+
+    def _tell(self, source: Source, unknown: Counter[str]) -> None:
+        said = []
+        if source.skipped:
+            said.append(f"skipped {counted(source.skipped, 'line')} of text that is not JSON")
+        if unknown:
+            common = unknown.most_common(_TYPES_NAMED)
+            types = ", ".join(f"{name[:60]} x{amount}" for name, amount in common)
+            more = ", ..." if len(unknown) > _TYPES_NAMED else ""
+            said.append(
+                f"skipped {counted(unknown.total(), 'event')} of unknown type: {types}{more}"
+            )
+        if source.cut_at:
+            said.append(f"line {source.cut_at} is cut off; what came before it was read")
+        if self.collector.backwards:
+            amount = counted(self.collector.backwards, "span")
+            said.append(f"left out the end of {amount} that would end before starting")
+            self.collector.backwards = 0
+        self.collector.notices += [f"{source.name}: {notice}." for notice in said]
+
+
+def _why_unknown(source: Source) -> str:
+    if source.cut_at:
+        return f"line {source.cut_at} ends in the middle of a JSON value, so the file is cut off."
+    if source.has_values:
+        return f"this JSON is in no format that agent-otel reads: {_KNOWN}."
+    return f"no JSON found. Expected {_KNOWN}." if source.skipped else "the file is empty."

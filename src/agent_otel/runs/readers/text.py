@@ -51,6 +51,10 @@ class Source:
         self._lines: Iterator[tuple[int, bytes]] = enumerate(lines, 1)
         self._ahead: list[tuple[int, Any]] = []
 
+    @property
+    def has_values(self) -> bool:
+        return bool(self._ahead)
+
     def error(self, line: int, cause: str) -> SourceError:
         return SourceError(f"{self.name}:{line}: {cause}")
 
@@ -160,6 +164,16 @@ class Source:
         limit = MAX_DOCUMENT_BYTES >> 20
         cause = f"one JSON document of over {limit} MiB. Write it as JSON Lines, in smaller parts."
         return self.error(number, cause)
+
+
+def loose_json(line: bytes) -> list[Any]:
+    """The values on one line of a program's output. A line that is anything else has none."""
+    if not _opens_json(line.removeprefix(_BOM)):
+        return []
+    try:
+        return list(Source(io.BufferedReader(io.BytesIO(line)), "").head())
+    except SourceError:
+        return []
 
 
 def _items(value: Any) -> list[Any]:

@@ -1,0 +1,90 @@
+"""One account of a whole run: its totals, its findings and what its source did not observe."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from agent_otel import conventions as names
+from agent_otel.runs import prices
+from agent_otel.runs.facts import Totals, totals_of
+from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.model import TOKEN_FIELDS, Run, Span
+from agent_otel.runs.values import prefixed
+
+
+class Audit(msgspec.Struct, kw_only=True):
+    traces: int
+    turns: int
+    sources: list[str]
+    # Turns by outcome. Those that state none are not counted.
+    outcomes: dict[str, int]
+    # Each setting, with every value that it had.
+    config: dict[str, list[Any]]
+    totals: Totals
+    estimate: prices.Estimate | None
+    findings: list[Finding]
+    not_observed: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """The object that `agent-otel audit --json` prints."""
+        totals = msgspec.structs.asdict(self.totals)
+        usage = msgspec.structs.asdict(totals.pop("usage"))
+        del totals["unseen"]
+        return {
+            "traces": self.traces,
+            "turns": self.turns,
+            "sources": self.sources,
+            "outcomes": self.outcomes,
+            "config": self.config,
+            **totals,
+            "cost_usd": usage.pop("cost_usd"),
+            "estimated_cost_usd": self.estimate.cost_usd if self.estimate else None,
+            "unpriced_models": self.estimate.unpriced if self.estimate else None,
+            "usage": usage,
+            "not_observed": self.not_observed,
+            "findings": self.findings,
+        }
+
+
+def audit_of(run: Run, *, estimate_cost: bool = False) -> Audit:
+    totals = totals_of(run.turns, run.loose)
+    outcomes = Counter(turn.outcome for turn in run.turns if turn.outcome)
+    roots = [turn.root for turn in run.turns]
+    return Audit(
+        traces=len({span.trace_id for span in (*roots, *run.loose)}),
+        turns=len(run.turns),
+        sources=sorted({root.origin.format for root in roots}),
+        outcomes=dict(outcomes.most_common()),
+        config=_config(roots),
+        totals=totals,
+        estimate=prices.estimate(run.spans()) if estimate_cost else None,
+        findings=[finding for turn in run.turns for finding in findings_of(turn)],
+        not_observed=_not_observed(totals, bool(outcomes)),
+    )
+
+
+def _config(roots: list[Span]) -> dict[str, list[Any]]:
+    seen: dict[str, dict[str, Any]] = {}
+    for root in roots:
+        for key, value in prefixed(root.attributes, names.CONFIG_PREFIX).items():
+            seen.setdefault(key, {})[repr(value)] = value
+    return {key: list(values.values()) for key, values in sorted(seen.items())}
+
+
+def _not_observed(totals: Totals, has_outcome: bool) -> list[str]:
+    """The facts that are null, or only a lower bound, because the source does not show them."""
+    values = {
+        "duration_ms": totals.duration_ms,
+        "cost_usd": totals.usage.cost_usd,
+        **{field: getattr(totals.usage, field) for field in TOKEN_FIELDS},
+        "outcome": has_outcome or None,
+        "messages": totals.messages,
+        "model_time": totals.time.model_ms,
+        "tool_time": totals.time.tool_ms if totals.tool_calls else 0,
+        "permission_wait_time": totals.time.permission_wait_ms if totals.tool_calls else 0,
+        "edited_lines": totals.lines_added if totals.tool_calls else 0,
+    }
+    return [name for name, value in values.items() if value is None] + totals.unseen

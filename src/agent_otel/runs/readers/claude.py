@@ -1,0 +1,309 @@
+"""Reads Claude Code's `--output-format stream-json`, and `json`, which is its last line.
+
+A model call is several lines that repeat its opening usage, and some calls have no line at all.
+The true totals come with the `result`, so model spans are held until then.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_otel import conventions as names
+from agent_otel.runs.model import UNSEEN, Span, usage_attributes
+from agent_otel.runs.readers import claude_tools, claude_usage
+from agent_otel.runs.readers.claude_usage import Call
+from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, retried
+from agent_otel.runs.values import count, integer, mapping, mappings, number, text, timestamp
+
+_Event = dict[str, Any]
+_SILENT = frozenset(
+    {
+        "auth_status",
+        "control_cancel_request",
+        "control_request",
+        "control_response",
+        "keep_alive",
+        "prompt_suggestion",
+        "rate_limit_event",
+        "tool_progress",
+        "tool_use_summary",
+        "system background_tasks_changed",
+        "system files_persisted",
+        "system hook_progress",
+        "system notification",
+        "system session_state_changed",
+        "system status",
+        "system task_notification",
+        "system task_progress",
+        "system task_started",
+        "system task_updated",
+        "system thinking_tokens",
+    }
+)
+_CONFIG = {
+    "model": "model",
+    "permissionMode": "permission_mode",
+    "sandbox_enabled": "sandbox",
+    "effort": "effort",
+    "claude_code_version": "client_version",
+}
+_HOOKS_BEFORE_A_TURN = ("SessionStart", "Setup", "UserPromptSubmit")
+
+
+def recognises(event: _Event) -> bool:
+    kind = event.get("type")
+    if kind in ("assistant", "user"):
+        return type(event.get("message")) is dict
+    return (kind in ("system", "result") and "subtype" in event) or kind == "stream_event"
+
+
+class ClaudeReader(StreamReader):
+    FORMAT = SERVICE = "claude-code"
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._previous: Span | None = None
+        self._initialised = False
+        self._calls: dict[object, Call] = {}
+        # By the id of the tool call that started a subagent, or None for the main agent.
+        self._streaming: dict[str | None, Call] = {}
+        self._ready_at: dict[str | None, int | None] = {}
+        self._tools: dict[str | None, Span] = {}
+        self._running: dict[str | None, Span] = {}
+        # Calls that gave an error, which the `result` may yet name as denied.
+        self._doubtful: list[Span] = []
+        self._hooks: dict[str | None, Span] = {}
+
+    def feed(self, event: _Event, arrived: int | None = None) -> None:
+        kind = text(event.get("type")) or "(none)"
+        if kind == "system":
+            kind = f"system {text(event.get('subtype'))}"
+        if kind in _SILENT:
+            return
+        handle = _HANDLERS.get(kind)
+        if handle is None:
+            self.unknown[kind] += 1
+            return
+        if arrived is not None:
+            self._set_time(arrived, "arrival")
+        else:
+            self._set_time(timestamp(event.get("timestamp") or event.get("written_at")), "events")
+        handle(self, event)
+
+    def finish(self, at: int | None = None) -> None:
+        self._set_time(at, "arrival")
+        self._cut_off()
+
+    def _current(self, event: _Event) -> Span:
+        if self._turn is None:
+            self._session_id = text(event.get("session_id")) or self._session_id
+            self._ready_at[None] = self._now
+            return self._open_turn(text(event.get("uuid")))
+        return self._turn
+
+    def _holder(self, event: _Event) -> Span:
+        """A subagent's lines go under the call that started it, even after that turn's end."""
+        lane = text(event.get("parent_tool_use_id"))
+        return (lane and self._tools.get(lane)) or self._current(event)
+
+    def _cut_off(self) -> None:
+        for span in (*self._running.values(), *self._hooks.values()):
+            self._abandon(span)
+        self._running.clear()
+        self._hooks.clear()
+        self._release()
+        if self._turn:
+            self._close_turn(self._turn, None)
+
+    def _release(self) -> None:
+        for call in self._calls.values():
+            call.span.attributes.update(usage_attributes(call.usage))
+            self._close(call.span, call.span.end)
+        for tool in self._doubtful:
+            self._close(tool, tool.end)
+        self._calls.clear()
+        self._streaming.clear()
+        self._doubtful.clear()
+        self._initialised = False
+
+    def _init(self, event: _Event) -> None:
+        if self._initialised:
+            self._cut_off()
+        self._initialised = True
+        attributes = self._current(event).attributes
+        self._ready_at[None] = self._now
+        for key, name in _CONFIG.items():
+            if isinstance(event.get(key), str | bool):
+                attributes[names.CONFIG_PREFIX + name] = event[key]
+
+    def _call(self, event: _Event, message: _Event) -> Call:
+        """The call that a line belongs to. It began when its agent last had all it needed."""
+        response_id, lane = text(message.get("id")), text(event.get("parent_tool_use_id"))
+        key = response_id or len(self._calls)
+        call = self._calls.get(key)
+        if call is None:
+            model = text(message.get("model"))
+            known = {names.REQUEST_MODEL: model, names.RESPONSE_ID: response_id}
+            attributes = {names.KIND: "model", names.OPERATION: "chat", names.PROVIDER: "anthropic"}
+            attributes.update({name: value for name, value in known.items() if value})
+            holder = self._holder(event)
+            name = f"chat {model}" if model else "chat"
+            span = self._open(holder, name, attributes, self._ready_at.get(lane))
+            usage = claude_usage.of_message(mapping(message.get("usage")), final=False)
+            call = self._calls[key] = Call(span, model, usage, in_subagent=lane is not None)
+        call.span.end = self._ready_at[lane] = self._now
+        return call
+
+    def _assistant(self, event: _Event) -> None:
+        message = mapping(event.get("message"))
+        holder = self._holder(event)
+        if message.get("model") == "<synthetic>":
+            return
+        call = self._call(event, message)
+        if message.get("stop_reason") and "usage" in message:
+            call.usage = claude_usage.of_message(mapping(message["usage"]), final=True)
+        for block in mappings(message.get("content")):
+            kind = block.get("type")
+            if kind == "text" and holder is self._turn:
+                self._reply(holder, block.get("text"))
+            elif kind == "tool_use":
+                self._tool_use(holder, block)
+
+    def _stream_event(self, event: _Event) -> None:
+        inner, lane = mapping(event.get("event")), text(event.get("parent_tool_use_id"))
+        kind = inner.get("type")
+        if kind == "message_start":
+            self._streaming[lane] = self._call(event, mapping(inner.get("message")))
+        elif kind == "message_delta" and (call := self._streaming.get(lane)):
+            call.usage = claude_usage.after_delta(call.usage, mapping(inner.get("usage")))
+            call.span.end = self._now or call.span.end
+
+    def _tool_use(self, holder: Span, block: _Event) -> None:
+        call_id, name = text(block.get("id")), text(block.get("name")) or "unknown"
+        if call_id in self._running:
+            return
+        tool = self._open_tool(holder, name, call_id, block.get("input"), self._now)
+        self._running[call_id] = tool
+        if name in ("Agent", "Task"):
+            self._tools[call_id] = tool
+            self._ready_at[call_id] = self._now
+        elif name == "Skill" and (skill := text(mapping(block.get("input")).get("skill"))):
+            tool.attributes[names.SKILL_NAME] = skill
+
+    def _user(self, event: _Event) -> None:
+        self._ready_at[text(event.get("parent_tool_use_id"))] = self._now
+        notes = {text(note.get("id")): note for note in mappings(event.get("tool_result_meta"))}
+        for block in mappings(mapping(event.get("message")).get("content")):
+            if block.get("type") != "tool_result":
+                continue
+            call_id = text(block.get("tool_use_id"))
+            tool = self._running.pop(call_id, None)
+            if tool is None:  # The start of the stream is missing.
+                tool = self._open_tool(self._holder(event), "unknown", call_id, None, None)
+            claude_tools.settle(tool, block, notes.get(call_id, {}))
+            claude_tools.count_lines(tool, mapping(event.get("tool_use_result")))
+            if skill := tool.attributes.get(names.SKILL_NAME):
+                status = "failed" if block.get("is_error") else "loaded"
+                said = {names.KIND: "skill", names.SKILL_NAME: skill, names.SKILL_STATUS: status}
+                self._close(self._open(tool, f"skill {skill}", said, tool.start), self._now)
+            if tool.status == "error" and names.EXIT_CODE not in tool.attributes:
+                tool.end = self._now
+                self._doubtful.append(tool)
+            else:
+                self._close(tool, self._now)
+
+    def _denied(self, event: _Event) -> None:
+        if tool := self._running.get(text(event.get("tool_use_id"))):
+            deny(tool)
+
+    def _open_hook(self, event: _Event, start: int | None) -> Span:
+        name = text(event.get("hook_name") or event.get("hook_event")) or "unknown"
+        late = self._turn is None and not name.startswith(_HOOKS_BEFORE_A_TURN)
+        holder = (late and self._previous) or self._current(event)
+        return self._open(holder, f"hook {name}", {names.KIND: "hook", names.NAME: name}, start)
+
+    def _hook_started(self, event: _Event) -> None:
+        self._hooks[text(event.get("hook_id"))] = self._open_hook(event, self._now)
+
+    def _hook_response(self, event: _Event) -> None:
+        hook = self._hooks.pop(text(event.get("hook_id")), None) or self._open_hook(event, None)
+        code = integer(event.get("exit_code"))
+        if code == 2:  # The exit status by which a hook blocks.
+            hook.attributes[names.HOOK_BLOCKED] = True
+        elif code and event.get("outcome") != "cancelled":
+            exited(hook, code)
+        elif event.get("outcome") == "error":
+            fail(hook, "hook_error")
+        self._close(hook, self._now)
+
+    def _compaction(self, event: _Event) -> None:
+        said = mapping(event.get("compact_metadata"))
+        attributes: dict[str, Any] = {names.KIND: "compaction"}
+        for key, name in (("pre_tokens", names.TOKENS_BEFORE), ("post_tokens", names.TOKENS_AFTER)):
+            if (tokens := count(said.get(key))) is not None:
+                attributes[name] = tokens
+        self._close(self._open(self._holder(event), "compaction", attributes, None), self._now)
+
+    def _retry(self, event: _Event) -> None:
+        retried(self._current(event))
+
+    def _result(self, event: _Event) -> None:
+        alone = self._turn is None
+        turn = self._previous = self._current(event)
+        if alone:
+            turn.start = None
+            turn.attributes[UNSEEN] = ["exit_codes", "failed_tool_calls", "model_calls"]
+        self._apply_denials(turn, mappings(event.get("permission_denials")), alone=alone)
+        if (duration := number(event.get("duration_ms"))) is not None:
+            turn.attributes[names.DURATION_MS] = int(duration) if duration % 1 == 0 else duration
+        before = self._sessions.totals.get(self._session_id)
+        spent = claude_usage.settle(event, list(self._calls.values()), before)
+        self._sessions.totals[self._session_id] = spent.running
+        if spent.other_cost is not None:
+            turn.attributes[names.COST] = spent.other_cost
+        for model, usage in spent.unlisted.items():
+            attributes = {names.KIND: "usage", **usage_attributes(usage)}
+            if model:
+                attributes[names.REQUEST_MODEL] = model
+            name = f"usage {model}" if model else "usage"
+            self._close(self._open(turn, name, attributes, self._now), self._now)
+        self._release()
+        subtype = text(event.get("subtype")) or "error"
+        if str(event.get("terminal_reason")).startswith("aborted"):
+            self._close_turn(turn, "cancelled")
+        elif event.get("is_error") or subtype.startswith("error_"):
+            cause = subtype if subtype != "success" else text(event.get("terminal_reason"))
+            cause = cause if cause and cause != "completed" else "error"
+            fail(turn, cause, event.get("errors") or event.get("result"))
+            self._close_turn(turn, "failed")
+        else:
+            if alone and event.get("result"):
+                self._reply(turn, event["result"])
+            self._close_turn(turn, "completed")
+
+    def _apply_denials(self, turn: Span, denials: list[_Event], *, alone: bool) -> None:
+        doubtful = {tool.attributes.get(names.TOOL_CALL_ID): tool for tool in self._doubtful}
+        for denial in denials:
+            call_id = text(denial.get("tool_use_id"))
+            if call_id in doubtful:
+                deny(doubtful[call_id])
+            elif alone or call_id in self._running:
+                name = text(denial.get("tool_name")) or "unknown"
+                tool = self._running.pop(call_id, None)
+                tool = tool or self._open_tool(turn, name, call_id, denial.get("tool_input"), None)
+                deny(tool)
+                self._close(tool, None)
+
+
+_HANDLERS = {
+    "assistant": ClaudeReader._assistant,
+    "user": ClaudeReader._user,
+    "result": ClaudeReader._result,
+    "stream_event": ClaudeReader._stream_event,
+    "system init": ClaudeReader._init,
+    "system api_retry": ClaudeReader._retry,
+    "system compact_boundary": ClaudeReader._compaction,
+    "system hook_started": ClaudeReader._hook_started,
+    "system hook_response": ClaudeReader._hook_response,
+    "system permission_denied": ClaudeReader._denied,
+}

@@ -1,0 +1,111 @@
+"""Reads the JSON of Jaeger's own API and of its "Download" button. Times are microseconds."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import msgspec
+
+from agent_otel.journal.records import Attributes, Event
+from agent_otel.runs.collector import Collector
+from agent_otel.runs.model import Extras, Span
+from agent_otel.runs.readers.otlp import span_kind
+from agent_otel.runs.values import flag, mappings, text
+
+_Microseconds = Annotated[int, msgspec.Meta(ge=0, le=2**62 // 1000)]
+
+
+class _Tag(msgspec.Struct):
+    key: str
+    value: Any = None
+
+
+class _Reference(msgspec.Struct):
+    traceID: str
+    spanID: str
+    refType: str = "CHILD_OF"
+
+
+class _Log(msgspec.Struct):
+    timestamp: _Microseconds
+    fields: list[_Tag] | None = None
+
+
+class _Process(msgspec.Struct):
+    serviceName: str = ""
+    tags: list[_Tag] | None = None
+
+
+class _Span(msgspec.Struct):
+    traceID: str
+    spanID: str
+    operationName: str
+    startTime: _Microseconds
+    duration: _Microseconds
+    references: list[_Reference] | None = None
+    tags: list[_Tag] | None = None
+    logs: list[_Log] | None = None
+    processID: str = ""
+    process: _Process | None = None
+
+
+class _Trace(msgspec.Struct):
+    spans: list[_Span]
+    processes: dict[str, _Process] | None = None
+
+
+def recognises(document: dict[str, Any]) -> bool:
+    return any("spans" in trace and "traceID" in trace for trace in _traces(document)[:1])
+
+
+def read(document: dict[str, Any], collector: Collector) -> None:
+    """A malformed document raises `ValueError`."""
+    try:
+        traces = msgspec.convert(_traces(document), list[_Trace], strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+    for trace in traces:
+        for span in trace.spans:
+            process = span.process or (trace.processes or {}).get(span.processID) or _Process()
+            collector.add(_span(span, process, collector))
+
+
+def _traces(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return mappings(document["data"]) if "data" in document else [document]
+
+
+def _span(span: _Span, process: _Process, collector: Collector) -> Span:
+    tags = _tags(span.tags)
+    failed = flag(tags.pop("error", None)) or tags.get("otel.status_code") == "ERROR"
+    name = text(tags.pop("otel.scope.name", None) or tags.pop("otel.library.name", None))
+    resource = {**_tags(process.tags), "service.name": process.serviceName}
+    version = text(tags.pop("otel.scope.version", None))
+    trace_id = _hex(span.traceID, 32)
+    references = [ref for ref in span.references or () if _hex(ref.traceID, 32) == trace_id]
+    parent = min(references, key=lambda ref: ref.refType != "CHILD_OF", default=None)
+    events = []
+    for log in span.logs or ():
+        fields = _tags(log.fields)
+        events.append(Event(text(fields.pop("event", None)) or "log", log.timestamp * 1000, fields))
+    return Span(
+        trace_id,
+        _hex(span.spanID, 16),
+        _hex(parent.spanID, 16) if parent else None,
+        span.operationName,
+        span.startTime * 1000,
+        (span.startTime + span.duration) * 1000,
+        "error" if failed else "ok",
+        tags,
+        collector.origin("jaeger", resource, (name or "", version or "")),
+        events,
+        extras=Extras(span_kind(tags.pop("span.kind", None))),
+    )
+
+
+def _tags(tags: list[_Tag] | None) -> Attributes:
+    return {tag.key: tag.value for tag in tags or ()}
+
+
+def _hex(value: str, length: int) -> str:
+    """Jaeger leaves out leading zeros."""
+    return value.lower().zfill(length)
