@@ -2,15 +2,49 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import time
 from collections.abc import Callable
+from time import time_ns
+from typing import TYPE_CHECKING
 
 from agent_otel import conventions
+from agent_otel.export import exits, targets
 from agent_otel.export.health import Health
+from agent_otel.export.notices import say_once
 from agent_otel.export.settings import Settings
+from agent_otel.export.tidy_schedule import TidySchedule
+from agent_otel.journal import folders, locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
-from agent_otel.journal.writer import Writer
+from agent_otel.journal.writer import FILE_BYTES, Writer
+
+if TYPE_CHECKING:
+    from agent_otel.export.dispatch import Dispatch
+
+CLOSING_SECONDS = 3.0
+
+# In a forked child: the writer that ships for the process that it was forked from.
+_forked_from: str | None = None
+
+
+def new_header(settings: Settings) -> Header:
+    writer = os.urandom(8).hex()
+    try:
+        worktree = str(folders.worktree()).encode(errors="replace").decode()
+    except OSError:  # The working directory was deleted.
+        worktree = None
+    return Header(
+        FORMAT,
+        VERSION,
+        writer,
+        time_ns(),
+        {"service.instance.id": writer, "process.pid": os.getpid(), **settings.resource},
+        destinations=dict(settings.destinations),
+        content=settings.content,
+        worktree=worktree,
+        parent=_forked_from or settings.parent,
+        retain=settings.retain,
+    )
 
 
 class Pipeline:
@@ -18,25 +52,113 @@ class Pipeline:
 
     def __init__(self, settings: Settings, before_exit: Callable[[], None]) -> None:
         self.settings = settings
-        header = Header(FORMAT, VERSION, os.urandom(8).hex(), time.time_ns(), {})
-        self._writer = Writer(settings.folder, header)
+        self._before_exit = before_exit
+        self._exiting = False
+        self._finished_at = -1
+        self._closed = False
+        self._tidying = TidySchedule(settings.folder, settings.caps)
+        self._writer = Writer(
+            settings.folder,
+            new_header(settings),
+            on_disk=settings.journal,
+            file_bytes=min(FILE_BYTES, settings.caps.size // 16),
+            on_upkeep=self._on_upkeep,
+        )
         self.write: Callable[[Record], None] = self._writer.write
+        self._dispatch: Dispatch | None = None
+        self._variables = {conventions.ENV_DIR: str(settings.folder)}
+        self._shipping_writer = self._writer.header.parent
+        if settings.destinations:
+            from agent_otel.export.dispatch import Dispatch
+
+            self._dispatch = Dispatch(settings, self._writer)
+            if self._dispatch.shippers:
+                self._shipping_writer = self._writer.header.writer
+            bequest = targets.bequest(settings.destinations, self._shipping_writer)
+            self._variables[conventions.ENV_DESTINATION] = bequest
+        self._report_trouble()
+        exits.register(self._finish)
 
     def child_variables(self) -> dict[str, str]:
         """What a child needs to write where this process will find and ship it."""
-        return {conventions.ENV_DIR: str(self.settings.folder)}
+        if self._dispatch:
+            self._dispatch.expect_children()
+        return dict(self._variables)
 
     def turn_ended(self) -> None:
         """Called after the outermost span of a turn has been written."""
+        if self._dispatch and self.settings.export == "sync" and not self._exiting:
+            self._dispatch.send_now(self.settings.exit_timeout)
+        elif self._finished_at >= 0 and not self._exiting:
+            # The host's own exit hook ran a turn after ours had finished.
+            self._leave(self.settings.exit_timeout)
 
     def flush(self, timeout: float) -> bool:
-        return not self.settings.destinations
+        """Whether the collector accepted all that was recorded since the previous flush."""
+        self._writer.secure()
+        return self._dispatch is None or self._dispatch.flush(timeout)
 
     def health(self) -> Health:
-        return Health()
-
-    def abandon(self) -> None:
-        self._writer.close()
+        writer = self._writer
+        delivery = self._dispatch.counts() if self._dispatch else {}
+        recorded = writer.spans
+        return Health(
+            recorded=recorded,
+            withheld=max(0, recorded - sum(delivery.values())),
+            last_error=self._dispatch.last_error if self._dispatch else None,
+            journal="memory" if writer.trouble else "disk",
+            journal_reason=writer.trouble,
+            **delivery,
+        )
 
     def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        exits.unregister(self._finish)
+        self._leave(min(self.settings.exit_timeout, CLOSING_SECONDS))
+        if self._dispatch:
+            self._dispatch.stop()
         self._writer.close()
+
+    def abandon(self) -> None:
+        """In a forked child: let go of the parent's files, threads and hooks, and send nothing."""
+        global _forked_from
+        if not self._closed:
+            _forked_from = self._shipping_writer
+        self._closed = True
+        self._dispatch = None
+        self._writer.abandon()
+        locks.release_inherited()
+        exits.unregister(self._finish)
+
+    def _finish(self) -> None:
+        self._exiting = True
+        with contextlib.suppress(Exception):  # Spans that stay open are recovered as after a crash.
+            self._before_exit()
+        if self._writer.bytes_written != self._finished_at:
+            self._leave(self.settings.exit_timeout)
+        self._exiting = False
+
+    def _leave(self, timeout: float) -> None:
+        self._finished_at = self._writer.bytes_written
+        self._tidying.stop()
+        self._writer.secure()
+        wait = self._dispatch.begin_leaving(timeout) if self._dispatch else None
+        if self._writer.has_files:
+            self._tidying.at_exit(self._finished_at)
+        if self._dispatch and wait:
+            self._dispatch.finish_leaving(wait)
+
+    def _on_upkeep(self) -> None:
+        self._report_trouble()
+        if self._writer.has_files:
+            self._tidying.tick(self._writer.bytes_written)
+
+    def _report_trouble(self) -> None:
+        if self._writer.trouble and self.settings.journal:
+            say_once(
+                f"{self._writer.trouble}. Records are kept in memory, where a crash loses them. "
+                "Free some space, or set AGENT_OTEL_DIR to a folder that can be written.",
+                "journal",
+            )

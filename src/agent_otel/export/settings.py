@@ -91,6 +91,8 @@ def load(environ: Mapping[str, str] = os.environ, **overrides: object) -> Settin
     inherited = setting("destination", targets.inherited, {})
     destinations = _destinations(variables, own, inherited, export)
     folder = setting("folder", os.path.expanduser, None, conventions.ENV_DIR)
+    under_run = conventions.ENV_RECEIVER in environ
+    logs_on = targets.exporters(variables, "logs") != {"none"}
     content, prompts_only = _content(variables, given.get("content"))
     return Settings(
         folder=Path(folder).absolute() if folder else folders.default_folder(),
@@ -100,7 +102,7 @@ def load(environ: Mapping[str, str] = os.environ, **overrides: object) -> Settin
         content=content,
         prompts_only=prompts_only,
         hash_user_ids=setting("hash_user_ids", parse.switch, False),
-        audit_events="logs" in destinations,
+        audit_events="logs" in destinations or (under_run and logs_on),
         retain=setting("retain", parse.share, None),
         sampler=setting("sampler", str.lower, "parentbased_always_on", "OTEL_TRACES_SAMPLER"),
         sampler_argument=setting("sampler_argument", str, None, "OTEL_TRACES_SAMPLER_ARG"),
@@ -173,12 +175,13 @@ def _limits(variables: Variables) -> Limits:
 
 
 def _resource(variables: Variables, given: Mapping[str, Any]) -> dict[str, Any]:
+    stated: dict[str, str] = variables.get("resource", parse.pairs, {}, "OTEL_RESOURCE_ATTRIBUTES")
     resource = {
         "service.name": _program_name(),
         "telemetry.sdk.name": "agent-otel",
         "telemetry.sdk.language": "python",
         "telemetry.sdk.version": __version__,
-        **variables.get("resource", parse.pairs, {}, "OTEL_RESOURCE_ATTRIBUTES"),
+        **stated,
     }
     if name := variables.get("service_name", str, "", "OTEL_SERVICE_NAME"):
         resource["service.name"] = name

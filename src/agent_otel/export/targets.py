@@ -13,6 +13,7 @@ from typing import Final, TypeVar
 
 import msgspec
 
+from agent_otel.conventions import ENV_RECEIVER
 from agent_otel.export import variables as parse
 from agent_otel.export.notices import say_once
 from agent_otel.export.variables import Variables
@@ -111,7 +112,8 @@ def load(
     chosen = exporters(variables, signal)
     wants_otlp = any(name.startswith("otlp") for name in chosen)
     url = wants_otlp and (base or option("ENDPOINT", endpoint, ""))
-    if not url:
+    # `agent-otel run` files what it receives in the journal that this process already writes.
+    if not url or url == variables.environ.get(ENV_RECEIVER):
         if CONSOLE in chosen:
             return _paced(Target(signal=signal, protocol=CONSOLE), variables)
         return None
@@ -123,7 +125,7 @@ def load(
         url = f"{'http' if plain else 'https'}://{url}"
     exact = variables.origins.get(f"{signal}.endpoint") == own + "ENDPOINT"
     url, login = _address(url, protocol, None if exact else f"/v1/{signal}")
-    given = option("HEADERS", lambda text: checked_headers(parse.pairs(text)), {})
+    given: dict[str, str] = option("HEADERS", lambda text: checked_headers(parse.pairs(text)), {})
     target = Target(
         signal=signal,
         protocol=protocol,

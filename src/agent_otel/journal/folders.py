@@ -49,6 +49,13 @@ def all_folders(current: Path) -> list[Path]:
     return [current, *others]
 
 
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 def data_file(folder: Path, writer: str, sequence: int) -> Path:
     return folder / f"{writer}.{sequence:06}{SUFFIX}"
 
@@ -66,6 +73,18 @@ def owed_folder(folder: Path, destination: str) -> Path:
     return folder / "state" / f"owed-{destination}"
 
 
+def debt_file(folder: Path, writer: str, signal: str, destination: str) -> Path:
+    return owed_folder(folder, destination) / f"{writer}.{signal}"
+
+
+def costs_file(folder: Path) -> Path:
+    return state_file(folder, "agent-otel", "costs")
+
+
+def tidied_file(folder: Path) -> Path:
+    return state_file(folder, "agent-otel", "tidied")
+
+
 def cache_file(folder: Path, name: str) -> Path:
     """A file or folder of derived data, which `clean` and the caps may delete at any time."""
     return folder / "cache" / (CACHE_PREFIX + name)
@@ -77,3 +96,15 @@ def make_private(folder: Path) -> None:
         if folder.parent != folder:
             make_private(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write a private file so that a reader, or a crash, sees the old content or the new."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}.new")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise

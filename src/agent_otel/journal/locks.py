@@ -46,3 +46,34 @@ def is_alive(folder: Path, writer: str) -> bool:
     if descriptor is not None:
         os.close(descriptor)
     return descriptor is None
+
+
+class Hold:
+    """An exclusive lock that a forked child can let go of, whichever thread took it."""
+
+    def __init__(self, path: Path) -> None:
+        self.descriptor = try_lock(path)
+        if self.descriptor is not None:
+            _held.add(self)
+
+    def __enter__(self) -> bool:
+        return self.descriptor is not None
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        # Closing leaves a parent's lock in place, where unlocking would take it away.
+        descriptor, self.descriptor = self.descriptor, None
+        _held.discard(self)
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+_held: set[Hold] = set()
+
+
+def release_inherited() -> None:
+    """After a fork. A child that kept these would make a dead parent look alive."""
+    for hold in list(_held):
+        hold.release()

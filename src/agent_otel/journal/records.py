@@ -90,6 +90,10 @@ class _SpanFields(_Part):
 class Start(_SpanFields, tag="start"):
     """A span as it was when it started."""
 
+    @property
+    def time(self) -> int:
+        return self.start
+
 
 class Span(_SpanFields, tag="span", kw_only=True):
     """A span that has ended."""
@@ -103,6 +107,10 @@ class Span(_SpanFields, tag="span", kw_only=True):
     dropped_attributes: int = 0
     dropped_events: int = 0
     dropped_links: int = 0
+
+    @property
+    def time(self) -> int:
+        return self.end
 
 
 class Log(_Part, tag="log"):
@@ -141,3 +149,7 @@ class Point(_Part, tag="metric"):
 Record = Header | Start | Span | Log | Point
 
 encode = msgspec.json.Encoder().encode
+
+
+def exportable(span: Start | Span) -> bool:
+    return not span.hosted and bool(span.flags & FLAG_SAMPLED)

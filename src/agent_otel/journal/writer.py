@@ -1,46 +1,256 @@
-"""Appends one process's records to its own rotating files."""
+"""Appends one process's records to its own rotating files.
+
+A writer's records form one numbered series of segments. When the disk fails, the series goes
+on in memory, and those segments are written out, in order, once the disk works again. So the
+disk is never ahead of memory, and a position means the same to every reader.
+
+`write` can be entered again, on the same thread, by a signal handler or a finaliser. The writer
+is therefore fit to take a record between any two steps of its upkeep.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from time import monotonic
 
-from agent_otel.journal import folders, locks
-from agent_otel.journal.records import Header, Record, encode
+import msgspec
+
+from agent_otel.journal import folders
+from agent_otel.journal.locks import Hold
+from agent_otel.journal.records import Header, Record, Span, encode, exportable
 
 FILE_BYTES = 4 << 20
+MEMORY_SEGMENT_BYTES = 256 << 10
+MEMORY_SEGMENTS = 64
+CHECK_SECONDS = 0.25
+RETRY_SECONDS = 2.0
+SWITCHED_OFF = "the journal is switched off"
+
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
 class Writer:
-    def __init__(self, folder: Path, header: Header) -> None:
-        self._folder = folder
-        self._header = header
+    def __init__(
+        self,
+        folder: Path,
+        header: Header,
+        *,
+        on_disk: bool = True,
+        file_bytes: int = FILE_BYTES,
+        on_upkeep: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.folder = folder
+        self.header = header
+        self.sequence = 1
+        self.memory = {1: bytearray(encode(header) + b"\n")}
+        # Why the newest records are in memory, or None while they reach the disk.
+        self.trouble: str | None = SWITCHED_OFF
+        self.spans = 0
+        self.exportable_spans = 0
+        # Each is called once, after the next record.
+        self.listeners: set[Callable[[], None]] = set()
+        self._on_disk = on_disk
+        self._file_bytes = file_bytes
+        self._on_upkeep = on_upkeep
         self._lock = threading.RLock()
-        self._sequence = 0
+        self._tail: bytearray | None = self.memory[1]
+        self._descriptor = -1
+        self._alive: Hold | None = None
+        self._in_upkeep = False
+        self._earlier_bytes = 0
         self._size = 0
-        alive = folders.state_file(folder, header.writer, "alive")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        alive.parent.mkdir(mode=0o700, exist_ok=True)
-        self._alive = locks.try_lock(alive)
-        self._descriptor = self._open()
+        self._limit = MEMORY_SEGMENT_BYTES
+        self._next_check = monotonic() + CHECK_SECONDS
+        self._next_retry = 0.0
+        self._return_to_disk()
 
-    def _open(self) -> int:
-        self._sequence += 1
-        path = folders.data_file(self._folder, self._header.writer, self._sequence)
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self._size = os.write(descriptor, encode(self._header) + b"\n")
-        return descriptor
+    @property
+    def bytes_written(self) -> int:
+        return self._earlier_bytes + self._size
+
+    @property
+    def has_files(self) -> bool:
+        return self._alive is not None
 
     def write(self, record: Record) -> None:
         line = encode(record) + b"\n"
         with self._lock:
-            if self._size > FILE_BYTES:
-                os.close(self._descriptor)
-                self._descriptor = self._open()
-            self._size += os.write(self._descriptor, line)
+            if self._size > self._limit or monotonic() > self._next_check:
+                self.upkeep()
+            before = self.exportable_spans
+            if type(record) is Span:
+                self.spans += 1
+                self.exportable_spans += exportable(record)
+            self._size += len(line)
+            if self._tail is not None:
+                self._tail += line
+            else:
+                try:
+                    _write_all(self._descriptor, line)
+                except OSError as error:
+                    self._fail(error)
+                    self._continue_in_memory(before).extend(line)
+        while self.listeners:
+            with contextlib.suppress(KeyError):  # Another thread took the last one.
+                self.listeners.pop()()
+
+    def upkeep(self) -> None:
+        """Rotate, put back a file that was deleted, and try a failed disk again."""
+        with self._lock:
+            if self._in_upkeep:
+                return
+            try:
+                self._in_upkeep = True
+                self._next_check = monotonic() + CHECK_SECONDS
+                if self._tail is None:
+                    self._tend_file()
+                else:
+                    if self._size > self._limit:
+                        self._continue_in_memory(self.exportable_spans)
+                    self._return_to_disk()
+                self._on_upkeep()
+            finally:
+                self._in_upkeep = False
+
+    def upkeep_if_free(self) -> None:
+        """For a shipper, which the lock's holder may be waiting for in a signal handler."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self.upkeep()
+            finally:
+                self._lock.release()
+
+    def secure(self) -> None:
+        """Get as much as possible onto the disk now, since the process may be about to end."""
+        self._next_retry = 0.0
+        self.upkeep()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        with self._lock:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Let go of the files. It takes no lock, since after a fork the holder may be gone."""
+        self._on_disk = False
+        if self._tail is None:
+            self._tail = bytearray()
+        descriptor, self._descriptor = self._descriptor, -1
+        with contextlib.suppress(OSError):
+            os.close(descriptor)
         if self._alive is not None:
-            os.close(self._alive)
+            self._alive.release()
+
+    def _tend_file(self) -> None:
+        try:
+            if self._deleted(self._descriptor):
+                # The open descriptor still reaches what the deleted file held.
+                with open(self._descriptor, "rb", closefd=False) as file:
+                    file.seek(0)
+                    self._tail = self.memory[self.sequence] = bytearray(file.read())
+                self._next_retry = 0.0
+                self._return_to_disk()
+                return
+            self._claim()
+            if self._size > self._limit:
+                self._create(self.sequence + 1, self._first_line(self.exportable_spans))
+                self._advance()
+        except OSError as error:
+            self._fail(error)
+            self._continue_in_memory(self.exportable_spans)
+
+    def _return_to_disk(self) -> None:
+        if not self._on_disk or monotonic() < self._next_retry:
+            return
+        try:
+            self._claim()
+            for sequence, segment in sorted(self.memory.items()):
+                written = len(segment)
+                self._create(sequence, bytes(segment[:written]))
+                if segment is self._tail:
+                    _write_all(self._descriptor, bytes(segment[written:]))
+                    self._tail, self.trouble, self._limit = None, None, self._file_bytes
+                del self.memory[sequence]
+        except OSError as error:
+            self._fail(error)
+
+    def _continue_in_memory(self, spans_before: int) -> bytearray:
+        segment = self._tail = bytearray(self._first_line(spans_before))
+        self.memory[self.sequence + 1] = segment
+        self._advance()
+        self._limit = MEMORY_SEGMENT_BYTES
+        # With the journal off and no destination, nothing will ever read these.
+        wanted = self._on_disk or self.header.destinations
+        while len(self.memory) > (MEMORY_SEGMENTS if wanted else 1):
+            del self.memory[min(self.memory)]
+        return segment
+
+    def _advance(self) -> None:
+        self.sequence += 1
+        self._earlier_bytes += self._size
+        self._size = 0
+
+    def _fail(self, error: OSError) -> None:
+        self.trouble = f"{self.folder} cannot be written: {error.strerror or error}"
+        self._next_retry = monotonic() + RETRY_SECONDS
+
+    def _first_line(self, spans_before: int) -> bytes:
+        return encode(msgspec.structs.replace(self.header, spans_before=spans_before)) + b"\n"
+
+    @staticmethod
+    def _deleted(descriptor: int | None) -> bool:
+        return descriptor is None or os.fstat(descriptor).st_nlink == 0
+
+    def _claim(self) -> None:
+        """Make the files that say that this writer is alive and what it owes."""
+        if self._alive is not None:
+            if not self._deleted(self._alive.descriptor):
+                return
+            self._alive.release()
+        folder, writer = self.folder, self.header.writer
+        marks = [
+            folders.debt_file(folder, writer, *debt) for debt in self.header.destinations.items()
+        ]
+        if self.header.content != "off":
+            marks.append(folders.state_file(folder, writer, "content"))
+        alive = folders.state_file(folder, writer, "alive")
+        folders.make_private(alive.parent)
+        self._alive = Hold(alive)
+        try:
+            if self._alive.descriptor is None:
+                raise OSError("its lock is taken")
+            for mark in marks:
+                folders.make_private(mark.parent)
+                mark.touch(0o600)
+        except OSError:
+            self._alive.release()
+            raise
+
+    def _create(self, sequence: int, data: bytes) -> None:
+        if sequence > 1:
+            # It lets a reader find the end of a series with gaps, without listing the folder.
+            last = folders.state_file(self.folder, self.header.writer, "last")
+            with open(os.open(last, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(b"%012d" % sequence)
+        path = folders.data_file(self.folder, self.header.writer, sequence)
+        descriptor = os.open(path, _CREATE, 0o600)
+        try:
+            _write_all(descriptor, data)
+        except OSError:
+            os.close(descriptor)
+            path.unlink()
+            raise
+        if self._descriptor < 0:
+            self._descriptor = descriptor
+        else:
+            # An interrupted `write` may hold the old number, which must never name another file.
+            os.dup2(descriptor, self._descriptor, inheritable=False)
+            os.close(descriptor)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while (written := os.write(descriptor, data)) < len(data):
+        data = data[written:]

@@ -1,0 +1,109 @@
+"""Opens the way to a target. Protobuf, HTTP and gRPC are imported here, on first use."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from opentelemetry import context
+
+from agent_otel.export.answers import Answer, Transport, Verdict
+from agent_otel.export.notices import printable
+from agent_otel.export.targets import CONSOLE, Target
+from agent_otel.journal.records import Header
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+
+    from agent_otel.export.encoding import Service
+
+# A child forked in the middle of another thread's import could never import that module.
+_importing = threading.RLock()
+
+
+@functools.cache
+def hold_forks_while_importing() -> None:
+    def before() -> None:
+        _importing.acquire(timeout=5)
+
+    def in_parent() -> None:
+        with contextlib.suppress(RuntimeError):  # The wait ran out.
+            _importing.release()
+
+    def in_child() -> None:
+        global _importing
+        _importing = threading.RLock()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_parent=in_parent, after_in_child=in_child)
+
+
+class Connection:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.timeout = target.timeout
+        self._service: Service | None = None
+        self._transport: Transport | None = None
+
+    def request(self, header: Header, items: Sequence[Any]) -> Message:
+        """Raises `ValueError` or `TypeError` if an item cannot be expressed in OTLP."""
+        return self._loaded().request(header, items)
+
+    def send(self, request: Message) -> Answer:
+        if self.target.protocol == CONSOLE:
+            _print(request)
+            return Answer(Verdict.ACCEPTED)
+        try:
+            transport = self._transport = self._transport or self._connect()
+        except (OSError, ValueError) as error:
+            cure = "Check the certificate and proxy variables."
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            return Answer(
+                Verdict.BLOCKED, f"could not set up the client ({printable(cause)})", cure
+            )
+        # The contrib instrumentations honour this key, so our own requests leave no spans.
+        token = context.attach(
+            context.set_value("suppress_instrumentation", True, context.Context())
+        )
+        try:
+            answer = transport.send(request, self.timeout)
+        finally:
+            context.detach(token)
+        if self.target.echo and answer.verdict is Verdict.ACCEPTED:
+            _print(request)
+        return answer
+
+    def close(self) -> None:
+        if self._transport is not None:
+            self._transport.close()
+
+    def _loaded(self) -> Service:
+        if self._service is None:
+            with _importing:
+                from agent_otel.export.encoding import Service
+            self._service = Service(self.target.signal)
+        return self._service
+
+    def _connect(self) -> Transport:
+        with _importing:
+            if self.target.protocol == "grpc":
+                from agent_otel.export.over_grpc import GrpcTransport
+
+                return GrpcTransport(self.target, self._loaded())
+            from agent_otel.export.over_http import HttpTransport
+
+            return HttpTransport(self.target, self._loaded())
+
+
+def _print(request: Message) -> None:
+    with _importing:
+        from agent_otel.export.otlp_json import to_json
+
+    sys.stderr.write(msgspec.json.encode(to_json(request)).decode() + "\n")
+    sys.stderr.flush()

@@ -1,0 +1,155 @@
+"""Gets a batch accepted: splits it, shortens it, and finds the one record that spoils it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from agent_otel import conventions as names
+from agent_otel.export.answers import CHECK_ENDPOINT, Answer, Undelivered, Verdict
+from agent_otel.export.connection import Connection
+from agent_otel.export.notices import say_once
+from agent_otel.export.targets import Target
+from agent_otel.journal.records import Event, Header, Log, Span
+
+# Before a record is suspected of crashing the collector, the collector gets this many tries.
+CRASHES_TOLERATED = 3
+_SHORTER_LENGTHS = (65536, 4096, 256)
+
+
+class Settled(msgspec.Struct, frozen=True):
+    """The fate of the next `count` items. Those not rejected or parked were accepted."""
+
+    count: int
+    rejected: int = 0
+    parked: Span | Log | None = None
+
+
+class Courier:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.connection = Connection(target)
+        self.sent = 0
+        self.rejected = 0
+        self.dropped = 0
+        self.last_error: str | None = None
+        # When work last moved forward, for those who decide how long to wait.
+        self.progressed = 0.0
+        self._proven = False
+        self._crashes = 0
+        self._refused_size = 0
+
+    def deliver(
+        self, header: Header, items: Sequence[Any], *, may_park: bool = False
+    ) -> Iterator[Settled]:
+        """Settle the items in order, or raise `Undelivered` at the first that must wait."""
+        size = self.target.batch_size
+        parts = [items[first : first + size] for first in range(0, len(items), size)][::-1]
+        # Enough to halve a batch down to one record and try its neighbours; more is an outage.
+        crashes_allowed = max(self._crashes, CRASHES_TOLERATED) + len(items).bit_length() + 2
+        while parts:
+            part = parts.pop()
+            answer = self._attempt(header, part)
+            if answer.verdict is Verdict.ACCEPTED:
+                yield self._settle(answer, len(part), answer.rejected)
+                continue
+            if answer.verdict is Verdict.CRASHED:
+                if not (may_park and CRASHES_TOLERATED < self._crashes <= crashes_allowed):
+                    raise Undelivered(answer)
+            elif answer.verdict in (Verdict.INVALID, Verdict.TOO_LARGE):
+                self._require_willing(header, answer)
+            else:
+                raise Undelivered(answer)
+
+            if len(part) > 1:
+                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+            elif answer.verdict is Verdict.CRASHED:
+                yield Settled(1, parked=part[0])
+            elif answer.verdict is Verdict.TOO_LARGE and (shorter := shortened(part[0])):
+                parts.append([shorter])
+            else:
+                yield self._settle(answer, 1, 1)
+
+    def _attempt(self, header: Header, items: Sequence[Any]) -> Answer:
+        try:
+            request = self.connection.request(header, items)
+        except (ValueError, TypeError, RecursionError):
+            return Answer(Verdict.INVALID, "a damaged record cannot be expressed in OTLP")
+        if len(items) > 1 and self._refused_size and request.ByteSize() >= self._refused_size:
+            return Answer(Verdict.TOO_LARGE)
+        answer = self.connection.send(request)
+        if answer.verdict is Verdict.ACCEPTED:
+            self._proven, self._crashes = True, 0
+        elif answer.verdict is Verdict.CRASHED:
+            self._crashes += 1
+        elif answer.verdict is Verdict.TOO_LARGE and request.ByteSize() > _SHORTER_LENGTHS[0]:
+            self._refused_size = min(self._refused_size or request.ByteSize(), request.ByteSize())
+        if answer.verdict in (Verdict.ACCEPTED, Verdict.INVALID, Verdict.TOO_LARGE):
+            self.progressed = monotonic()
+        return answer
+
+    def _require_willing(self, header: Header, refusal: Answer) -> None:
+        """A server that refuses even an empty request is not objecting to our records."""
+        if refusal.status is None:
+            return
+        probe = self._attempt(header, [])
+        if probe.verdict in (Verdict.INVALID, Verdict.TOO_LARGE):
+            # Some backends refuse empty requests as such. Having taken a full one tells them apart.
+            if not self._proven:
+                raise Undelivered(Answer(Verdict.BLOCKED, refusal.cause, CHECK_ENDPOINT))
+        elif probe.verdict is not Verdict.ACCEPTED:
+            raise Undelivered(probe)
+
+    def _settle(self, answer: Answer, count: int, rejected: int) -> Settled:
+        rejected = min(rejected, count)
+        self.sent += count - rejected
+        self.rejected += rejected
+        if rejected:
+            self.last_error = answer.describe(self.target)
+            say_once(f"{self.last_error} What it rejects is not sent again.", "rejected")
+        elif answer.cause:
+            say_once(answer.describe(self.target), "warned")
+        return Settled(count, rejected)
+
+
+def shortened(record: object) -> Span | Log | None:
+    """The record with its longest values cut, or None if there is nothing more to cut."""
+    if not isinstance(record, Span | Log):
+        return None
+    for length in _SHORTER_LENGTHS:
+        changes = {"attributes": _cut_values(record.attributes, length)}
+        if isinstance(record, Log):
+            changes["body"] = _cut(record.body, length)
+        else:
+            changes["name"] = _cut(record.name, length)
+            changes["status_message"] = _cut(record.status_message, length)
+            changes["events"] = [
+                Event(event.name, event.time, _cut_values(event.attributes, length))
+                for event in record.events[:length]
+            ]
+        shorter = msgspec.structs.replace(record, **changes)
+        if shorter != record:
+            shorter.attributes[names.SHORTENED] = True
+            return shorter
+    return None
+
+
+def _cut_values(attributes: dict[str, Any], length: int) -> Any:
+    return {key: _cut(value, length) for key, value in attributes.items()}
+
+
+def _cut(value: Any, length: int) -> Any:
+    """Text that held JSON stays JSON: it becomes a string with the start of what it held."""
+    from agent_otel.privacy.values import SHORTENED
+
+    if isinstance(value, list | dict) and len(text := msgspec.json.encode(value)) > length:
+        value = text.decode()
+    if not isinstance(value, str) or len(value) <= length:
+        return value
+    if value.startswith(("{", "[", '"')):
+        # JSON's longest escape takes six characters.
+        return msgspec.json.encode(value[: length // 8] + SHORTENED).decode()
+    return value[: length - len(SHORTENED)] + SHORTENED

@@ -1,0 +1,61 @@
+"""Runs a function as the process ends, by each way out that leaves the chance."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+_finishers: list[Callable[[], None]] = []
+_hooked_process: int | None = None
+
+
+def register(finish: Callable[[], None]) -> None:
+    global _hooked_process
+    _finishers.append(finish)
+    if _hooked_process != os.getpid():
+        _hooked_process = os.getpid()
+        atexit.unregister(_finish)
+        atexit.register(_finish)
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing is not None and multiprocessing.parent_process() is not None:
+            # A forked worker leaves by `os._exit`, which skips `atexit` but not these.
+            from multiprocessing.util import Finalize
+
+            Finalize(None, _finish, exitpriority=-100)
+    # The default action does not apply to process 1, so there SIGTERM is not a way out.
+    if os.getpid() != 1:
+        _replace_handler(signal.SIG_DFL, _on_sigterm)
+
+
+def unregister(finish: Callable[[], None]) -> None:
+    with contextlib.suppress(ValueError):
+        _finishers.remove(finish)
+    if not _finishers:
+        _replace_handler(_on_sigterm, signal.SIG_DFL)
+
+
+def _replace_handler(old: object, new: Callable[..., None] | signal.Handlers) -> None:
+    if signal.getsignal(signal.SIGTERM) is old:
+        with contextlib.suppress(ValueError):  # Only the main thread may.
+            signal.signal(signal.SIGTERM, new)
+
+
+def _finish() -> None:
+    # Ctrl-C ends the wait, and what is unsent stays in the journal.
+    with contextlib.suppress(KeyboardInterrupt):
+        for finish in _finishers[::-1]:
+            finish()
+
+
+def _on_sigterm(number: int, frame: object) -> None:
+    if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
+        return  # The host's newer handler calls this one, and whether to die is its choice.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        _finish()
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,165 @@
+"""Holds the journal to its caps on size and age, and expires captured content.
+
+The default folders of all worktrees share one size cap. Derived data goes first, then files that
+nobody is owed, and only then undelivered ones, whose loss is counted and said.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from agent_otel.export.cursor import Cursor, Debt
+from agent_otel.export.notices import counted, say_once
+from agent_otel.journal import folders, inventory, reader
+from agent_otel.journal.expiry import expire_content
+from agent_otel.journal.folders import Caps
+from agent_otel.journal.inventory import Belongings, Item
+from agent_otel.journal.reader import JournalError
+from agent_otel.journal.records import Log, Span, exportable
+from agent_otel.journal.series import Series, position
+
+# Trimming below the cap leaves room for what is written before the next tidying.
+TRIM_TO = 0.9
+# A writer makes its state files a moment before its first data file.
+_STARTING_SECONDS = 60
+
+
+class _Candidate(msgspec.Struct):
+    rank: int
+    item: Item
+    writer: Belongings | None = None
+    # By signal, for those that still need something from this file.
+    cursors: dict[str, Cursor] = {}
+
+
+def tidy(folder: Path, caps: Caps, deadline: float = math.inf) -> None:
+    """If `deadline` cuts the expiry of content short, the next process carries on with it."""
+    shared = folder.parent == folders.user_root()
+    journals = folders.all_folders(folder) if shared else [folder]
+    writers = [writer for journal in journals for writer in inventory.writers(journal)]
+    caches = [item for journal in journals for item in inventory.cached(journal)]
+    _trim(writers, caches, caps)
+    for writer in writers:
+        _forget_if_empty(writer)
+    for journal in set(journals) - {writer.folder for writer in writers} - {folder}:
+        inventory.remove_remains(journal)
+    cutoff = time.time_ns() - int(caps.content_age * 1e9)
+    if all(_expire(writer, cutoff, deadline) for writer in writers):
+        with contextlib.suppress(FileNotFoundError):
+            folders.tidied_file(folder).touch(0o600)
+
+
+def _trim(writers: list[Belongings], caches: list[Item], caps: Caps) -> None:
+    total = sum(item.size for item in caches) + sum(i.size for w in writers for i in w.data)
+    allowed = caps.size * TRIM_TO if total > caps.size * (1 + TRIM_TO) / 2 else math.inf
+    oldest = time.time() - caps.age
+    candidates = [_Candidate(0, item) for item in caches]
+    for writer in writers:
+        if writer.data and (total > allowed or writer.data[0].modified < oldest):
+            candidates += _candidates(writer)
+    candidates.sort(key=lambda c: (c.item.modified >= oldest, c.rank, c.item.modified, c.item.path))
+    files = spans = events = 0
+    for candidate in candidates:
+        item = candidate.item
+        if total <= allowed and item.modified >= oldest:
+            break
+        # Another process may be tidying too, and Windows cannot delete a file that is being read.
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            lost_spans, lost_events = _unsent(candidate)
+            inventory.remove(item.path)
+            if candidate.writer:
+                candidate.writer.data.remove(item)
+            files += bool(candidate.cursors)
+            spans, events = spans + lost_spans, events + lost_events
+        total -= item.size
+    if files:
+        also = f" and {counted(events, 'audit event')}" if events else ""
+        say_once(
+            f"the journal reached its size or age limit, so {counted(files, 'undelivered file')} "
+            f"with {counted(spans, 'span')}{also} had to go. "
+            "Run `agent-otel ship` sooner, or raise AGENT_OTEL_MAX_SIZE or AGENT_OTEL_MAX_AGE."
+        )
+
+
+def _candidates(writer: Belongings) -> Iterator[_Candidate]:
+    series = Series(writer.folder, writer.writer)
+    try:
+        series.first_header(position(writer.data[0].sequence))
+    except JournalError:
+        return  # A newer release tidies its own files.
+    cursors = {signal: Debt(series, signal, to).load() for signal, to in writer.owed.items()}
+    for item in writer.data[:-1] if writer.is_alive() else writer.data:
+        end = position(item.sequence, item.size)
+        needy = {signal: c for signal, c in cursors.items() if _first_needed(c) < end}
+        yield _Candidate(2 if needy else 1, item, writer, needy)
+
+
+def _waiting(cursor: Cursor) -> list[int]:
+    """The positions, behind the cursor, of spans that have yet to be sent."""
+    turns = cursor.reading.turns.values()
+    held = (span.position for turn in turns for span in turn.held.values())
+    return [*cursor.reading.open.values(), *held]
+
+
+def _first_needed(cursor: Cursor) -> int:
+    return min([cursor.reading.position, *_waiting(cursor)])
+
+
+def _unsent(candidate: _Candidate) -> tuple[int, int]:
+    """How many ended spans and audit events of this file have not been delivered."""
+    writer, item, cursors = candidate.writer, candidate.item, candidate.cursors
+    spans = events = 0
+    if writer and cursors:
+        traces, logs = cursors.get("traces"), cursors.get("logs")
+        held = set(_waiting(traces)) if traces else set()
+        series = Series(writer.folder, writer.writer)
+        for place, line in series.lines(
+            position(item.sequence), position(item.sequence, item.size)
+        ):
+            record = reader.parse(line)
+            if traces and isinstance(record, Span) and exportable(record):
+                spans += place >= traces.reading.position or place in held
+            elif logs and isinstance(record, Log):
+                events += place >= logs.reading.position
+    return spans, events
+
+
+def _forget_if_empty(writer: Belongings) -> None:
+    if writer.data or writer.is_alive():
+        return
+    alive = folders.state_file(writer.folder, writer.writer, "alive")
+    with contextlib.suppress(FileNotFoundError):
+        if time.time() - alive.stat().st_mtime < _STARTING_SECONDS:
+            return
+    for path in writer.state:
+        inventory.remove(path)
+
+
+def _expire(writer: Belongings, cutoff: int, deadline: float) -> bool:
+    """Return False if time ran out. The writer's mark holds the last file known to be clean."""
+    mark = folders.state_file(writer.folder, writer.writer, "content")
+    if os.fspath(mark) not in writer.state:
+        return True
+    with contextlib.suppress(FileNotFoundError, JournalError):
+        if Series(writer.folder, writer.writer).header.created > cutoff:
+            return True
+        alive, noted = writer.is_alive(), mark.read_bytes()
+        for item in writer.data:
+            if noted.isdigit() and item.sequence <= int(noted):
+                continue
+            growing = alive and item is writer.data[-1]
+            if not expire_content(Path(item.path), cutoff) or growing:
+                return True
+            mark.write_bytes(b"%d" % item.sequence)
+            if time.monotonic() > deadline:
+                return False
+        if not alive:
+            mark.unlink()
+    return True

@@ -1,0 +1,136 @@
+"""Derives metrics from span records as they are drained.
+
+They cost the harness nothing, see every span whether it was sampled or not, and survive a crash,
+because the running totals are saved with the cursor. A span that never ended has no duration.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from time import time_ns
+from typing import Any
+
+import msgspec
+
+from agent_otel import conventions as names
+from agent_otel.export.cursor import Reading, Stream
+from agent_otel.export.instruments import INSTRUMENTS
+from agent_otel.journal.records import FLAG_SAMPLED, STATUS_ERROR, Header, Span, Start
+
+MOST_STREAMS = 500
+OVERFLOW: dict[str, bool | str] = {"otel.metric.overflow": True}
+LABEL_LENGTH = 256
+REMEMBERED_SESSIONS = 1000
+
+# The metric, the value, and the labels that are not among the span's attributes.
+Measurement = tuple[str, object, dict[str, Any] | None]
+
+
+class Snapshot(msgspec.Struct):
+    """Every stream of one writer at one moment."""
+
+    streams: dict[str, dict[str, Stream]]
+    start: int
+    time: int
+    delta: bool
+
+
+def count_session(reading: Reading, start: Start) -> None:
+    if start.attributes.get(names.KIND) == "interaction" and _is_turn(start):
+        session = str(start.attributes.get(names.SESSION_ID, ""))
+        if session not in reading.sessions:
+            reading.sessions = [*reading.sessions[1 - REMEMBERED_SESSIONS :], session]
+            _add(reading, names.METRIC_SESSIONS, 1, {})
+
+
+def count_span(reading: Reading, span: Span) -> None:
+    for name, value, extra in _measurements(span):
+        if isinstance(value, int | float) and 0 <= value < math.inf:
+            stream = _add(reading, name, value, span.attributes | (extra or {}))
+            if span.flags & FLAG_SAMPLED:
+                stream.exemplar = (span.trace_id, span.span_id, span.end, value)
+
+
+def snapshot(reading: Reading, header: Header, *, delta: bool) -> Snapshot | None:
+    """The totals to report, if any are due. `reading` then counts them as reported."""
+    if not reading.reported:
+        _add(reading, names.METRIC_SESSIONS, 0, {})
+    if not reading.unreported:
+        return None
+    start = (reading.reported if delta else 0) or header.created or time_ns()
+    reading.reported = max(time_ns(), reading.reported + 1, start + 1)
+    reading.unreported = False
+    taken = Snapshot(reading.streams, start, reading.reported, delta)
+    if delta:
+        reading.streams = {}
+    return taken
+
+
+def _is_turn(record: Start | Span) -> bool:
+    return not record.nested and names.WRAPPER not in record.attributes
+
+
+def _measurements(span: Span) -> Iterator[Measurement]:
+    get = span.attributes.get
+    kind = get(names.KIND)
+    seconds = None if get(names.UNFINISHED) else (span.end - span.start) / 1e9
+    if kind == "model":
+        yield names.METRIC_MODEL_DURATION, seconds, None
+        yield names.METRIC_TIME_TO_FIRST_CHUNK, get(names.TIME_TO_FIRST_CHUNK), None
+        yield names.METRIC_COST, get(names.COST), None
+        for side in ("input", "output"):
+            field = f"{side}_tokens"
+            tokens = get(names.USAGE[field], get(names.SHADOWED_USAGE[field]))
+            yield names.METRIC_TOKEN_USAGE, tokens, {names.TOKEN_TYPE: side}
+    elif kind == "tool":
+        yield names.METRIC_TOOL_DURATION, seconds, None
+        if span.status == STATUS_ERROR:
+            yield names.METRIC_TOOL_FAILURES, 1, None
+        if get(names.COVERAGE_RISK) is True:
+            yield names.METRIC_COVERAGE_RISKS, 1, None
+    elif kind == "permission_wait":
+        yield names.METRIC_PERMISSION_WAIT, seconds, None
+    elif kind == "skill":
+        yield names.METRIC_SKILLS, 1, None
+    elif kind == "context" and isinstance(missing := get(names.CONTEXT_MISSING), list):
+        for ref in missing:
+            yield names.METRIC_CONTEXT_MISSING, 1, {names.REF: ref}
+    elif kind == "subagent" or (kind == "interaction" and span.nested):
+        yield names.METRIC_TURN_DURATION, seconds, {names.KIND: "subagent"}
+    elif kind == "interaction" and _is_turn(span):
+        yield names.METRIC_TURN_DURATION, seconds, None
+        if get(names.OUTCOME) != "suspended":
+            yield names.METRIC_OUTCOMES, 1, None
+        if seconds is not None:
+            calls = (get(names.TOTALS[field]) for field in ("model_calls", "tool_calls"))
+            yield names.METRIC_STEPS, sum(n for n in calls if isinstance(n, int)), None
+
+
+def _add(reading: Reading, name: str, value: float, attributes: dict[str, Any]) -> Stream:
+    instrument = INSTRUMENTS[name]
+    streams = reading.streams.setdefault(name, {})
+    key = "\x1f".join(
+        [str(attributes.get(label, ""))[:LABEL_LENGTH] for label in instrument.labels]
+    )
+    if key not in streams:
+        labels = {
+            label: given if isinstance(given, bool) else str(given)[:LABEL_LENGTH]
+            for label in instrument.labels
+            if (given := attributes.get(label)) is not None
+        }
+        if len(streams) >= MOST_STREAMS:
+            key, labels = "\x1eoverflow", OVERFLOW
+        buckets = [0] * (len(instrument.bounds) + 1) if instrument.bounds else []
+        streams.setdefault(key, Stream(labels, buckets=buckets))
+    stream = streams[key]
+    stream.total += value
+    if instrument.bounds:
+        stream.buckets[bisect_left(instrument.bounds, value)] += 1
+        if stream.low is None or value < stream.low:
+            stream.low = value
+        if stream.high is None or value > stream.high:
+            stream.high = value
+    reading.unreported = True
+    return stream

@@ -1,0 +1,178 @@
+"""OTLP over HTTP, as protobuf or JSON. Only an OTLP response counts as acceptance."""
+
+from __future__ import annotations
+
+import http.client
+import os
+import ssl
+import zlib
+from typing import Any
+
+import msgspec
+import urllib3
+from google.protobuf.message import DecodeError, Message
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+from urllib3 import exceptions
+
+from agent_otel.export import answers
+from agent_otel.export.answers import Answer, Verdict
+from agent_otel.export.encoding import Service
+from agent_otel.export.targets import Target, basic_login
+from agent_otel.version import __version__
+
+LARGEST_RESPONSE = 4 << 20
+
+_TRY_GRPC = "If this is the gRPC port, use port 4318 or set OTEL_EXPORTER_OTLP_PROTOCOL=grpc."
+
+
+class HttpTransport:
+    def __init__(self, target: Target, service: Service) -> None:
+        self._target = target
+        self._service = service
+        self._json = target.protocol == "http/json"
+        self._headers = {
+            "user-agent": f"agent-otel/{__version__}",
+            **target.headers,
+            "content-type": "application/json" if self._json else "application/x-protobuf",
+        }
+        if target.compression != "none":
+            self._headers["content-encoding"] = target.compression
+        self._pool = _pool(target)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def send(self, request: Message, timeout: float) -> Answer:
+        try:
+            response = self._pool.urlopen(
+                "POST",
+                self._target.url,
+                body=self._body(request),
+                headers=self._headers,
+                timeout=timeout,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            body = response.read(LARGEST_RESPONSE)
+            if not response.closed:
+                response.close()
+            response.release_conn()
+        except (exceptions.HTTPError, http.client.HTTPException, OSError) as error:
+            return self._failure(error, timeout)
+        return msgspec.structs.replace(self._judge(response, body), status=response.status)
+
+    def _body(self, request: Message) -> bytes:
+        if self._json:
+            from agent_otel.export.otlp_json import to_json
+
+            body = msgspec.json.encode(to_json(request))
+        else:
+            body = request.SerializeToString()
+        if self._target.compression == "none":
+            return body
+        gzip = self._target.compression == "gzip"
+        packer = zlib.compressobj(1, wbits=zlib.MAX_WBITS + (16 if gzip else 0))
+        return packer.compress(body) + packer.flush()
+
+    def _judge(self, response: Any, body: bytes) -> Answer:
+        target, status = self._target, response.status
+        is_page = bool(body.strip()) and "html" in response.headers.get("content-type", "")
+        if 200 <= status < 300:
+            reply = None if is_page else _decode(body, self._service.response_type)
+            if reply is not None:
+                return answers.accepted(reply, target)
+            cause = f"HTTP {status} came with {'a web page' if is_page else 'other data'}, not OTLP"
+            return Answer(Verdict.BLOCKED, cause, answers.CHECK_ENDPOINT)
+        cause = f"HTTP {status} {http.client.responses.get(status, '')}".rstrip()
+        if 300 <= status < 400:
+            place = answers.quoted(response.headers.get("location", "").partition("?")[0], target)
+            cure = "Name the collector's final address in OTEL_EXPORTER_OTLP_ENDPOINT."
+            return Answer(Verdict.BLOCKED, f"{cause}, a redirect{place}", cure)
+        if status in (401, 403):
+            return Answer(Verdict.BLOCKED, cause, answers.CHECK_KEY)
+        if not is_page:
+            stated = _decode(body, Status)
+            words = getattr(stated, "message", None) or body.decode(errors="replace")
+            cause += answers.quoted(words, target)
+        if status in (408, 429, 502, 503, 504):
+            wait = _retry_after(response.headers.get("retry-after", ""))
+            return Answer(Verdict.UNAVAILABLE, cause, answers.CHECK_LOG, retry_after=wait)
+        verdict, cure = {
+            400: (Verdict.INVALID, answers.CHECK_LOG),
+            404: (Verdict.BLOCKED, answers.not_served(target)),
+            413: (Verdict.TOO_LARGE, "Raise the collector's limit on the size of a request."),
+            415: (Verdict.BLOCKED, "Check OTEL_EXPORTER_OTLP_PROTOCOL."),
+            422: (Verdict.INVALID, answers.CHECK_LOG),
+            500: (Verdict.CRASHED, answers.CHECK_LOG),
+        }.get(status, (Verdict.BLOCKED, answers.CHECK_ENDPOINT))
+        return Answer(verdict, cause, cure)
+
+    def _failure(self, error: Exception, timeout: float) -> Answer:
+        root = next((part for part in error.args if isinstance(part, Exception)), error.__cause__)
+        root = root or error
+        detail = answers.quoted(getattr(root, "strerror", None) or str(root), self._target)
+        if isinstance(root, ssl.SSLCertVerificationError):
+            cause = f"its certificate is not trusted{detail}"
+            return Answer(Verdict.BLOCKED, cause, answers.CHECK_CERTIFICATE)
+        if isinstance(root, ssl.SSLError):
+            cure = "If the collector does not use TLS, start the endpoint with http://."
+            return Answer(Verdict.UNAVAILABLE, f"TLS failed{detail}", cure)
+        if isinstance(error, exceptions.ProxyError):
+            cure = "Check HTTP_PROXY, HTTPS_PROXY and NO_PROXY."
+            return Answer(Verdict.UNAVAILABLE, "the proxy could not be used", cure)
+        if isinstance(error, exceptions.NewConnectionError):
+            return Answer(Verdict.UNAVAILABLE, f"could not connect{detail}", answers.CHECK_RUNNING)
+        if isinstance(error, exceptions.TimeoutError):
+            return Answer(Verdict.UNAVAILABLE, f"no answer in {timeout:g} s", answers.CHECK_RUNNING)
+        if type(root) is http.client.BadStatusLine:
+            return Answer(Verdict.BLOCKED, "the answer was not HTTP/1", _TRY_GRPC)
+        return Answer(Verdict.UNAVAILABLE, f"the connection broke{detail}", answers.CHECK_ENDPOINT)
+
+
+def _decode(body: bytes, kind: type[Message]) -> Message | None:
+    """Some backends answer protobuf with JSON, so the body says which it is."""
+    try:
+        if not body.startswith(b"{"):
+            return kind.FromString(body if body.strip() else b"")
+        from agent_otel.export.otlp_json import from_json
+
+        return from_json(msgspec.json.decode(body), kind)
+    except (ValueError, DecodeError, msgspec.DecodeError):
+        return None
+
+
+def _retry_after(text: str) -> float | None:
+    try:
+        return min(urllib3.Retry().parse_retry_after(text), answers.LONGEST_WAIT)
+    except (exceptions.InvalidHeader, ValueError, OverflowError):
+        return None
+
+
+def _pool(target: Target) -> urllib3.PoolManager:
+    url = urllib3.util.parse_url(target.url)
+    context = _tls(target) if url.scheme == "https" else None
+    if any(name.lower().endswith("_proxy") for name in os.environ):
+        from urllib.request import getproxies, proxy_bypass
+
+        proxies = getproxies()
+        address = proxies.get(str(url.scheme)) or proxies.get("all")
+        if address and not proxy_bypass(str(url.netloc)):
+            proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
+            login = {"proxy-authorization": basic_login(proxy.auth)} if proxy.auth else None
+            return urllib3.ProxyManager(proxy.url, proxy_headers=login, ssl_context=context)
+    return urllib3.PoolManager(ssl_context=context)
+
+
+def _tls(target: Target) -> ssl.SSLContext:
+    authority = target.certificate or os.environ.get("REQUESTS_CA_BUNDLE") or None
+    context = ssl.create_default_context(cafile=authority)
+    if authority is None:
+        # Some builds of Python find no system certificates.
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    if target.client_certificate:
+        # Without a password, OpenSSL would ask for one at the harness's terminal.
+        context.load_cert_chain(target.client_certificate, target.client_key, password="")
+    return context

@@ -1,0 +1,60 @@
+"""Walks a series from a saved position, keeping track of what is open and what was lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from agent_otel.export.cursor import Reading
+from agent_otel.journal import reader
+from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
+from agent_otel.journal.series import Series
+
+Entry = tuple[int, Start | Span | Log | Point]
+
+
+def scan(series: Series, reading: Reading, end: int, *, dead: bool) -> Iterator[Entry]:
+    """Each record before `end` with its position, and then the spans that a dead writer left open.
+
+    `reading` covers an entry by the time that it is yielded, so the caller can stop anywhere.
+    """
+    opened, parse = reading.open, reader.parse
+    for place, line in series.lines(reading.position, end):
+        reading.position = place + len(line)
+        record = parse(line)
+        if type(record) is Start:
+            opened[record.span_id] = place
+            time = record.start
+        elif type(record) is Span:
+            opened.pop(record.span_id, None)
+            reading.spans += exportable(record)
+            time = record.end
+        elif isinstance(record, Log | Point):
+            time = record.time
+        else:
+            _count_lost(reading, record, line)
+            continue
+        if time > reading.last_seen:
+            reading.last_seen = time
+        yield place, record
+    while dead and opened:
+        place = opened.popitem()[1]
+        if span := span_at(series, reading, place):
+            reading.spans += exportable(span)
+            yield place, span
+
+
+def span_at(series: Series, reading: Reading, place: int) -> Span | None:
+    """The span written at `place`. A start stands for one that never ended."""
+    record = series.record_at(place)
+    if isinstance(record, Start):
+        return reader.unfinished(record, reading.last_seen)
+    return record if isinstance(record, Span) else None
+
+
+def _count_lost(reading: Reading, record: object, line: bytes) -> None:
+    if isinstance(record, Header):
+        lost = max(0, record.spans_before - reading.spans)
+    else:
+        lost = line.startswith(b'{"type":"span"')
+    reading.spans += lost
+    reading.dropped += lost
