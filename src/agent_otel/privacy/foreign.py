@@ -39,6 +39,13 @@ _LABEL = re.compile(
     r"|tokens|count|length|size|bytes|ms|ns|usd|cost|port|lineno|stop_reason|finish_reasons?"
     r"|(?:status|exit|error)[._]code|(?:start|end)_time)$"
 )
+_HINT = re.compile(
+    r"(?<![a-z])(?:prompt|completion|input|output|message|msg|text|content|body|quer(?:y|ie)"
+    r"|statement|sql|command|cmd|result|response|request|instruction|description|reason|error"
+    r"|stacktrace|exception|e?mail|path|file|cwd|dir|url|uri|question|answer|reply|summary|title"
+    r"|value|data|payload|stdout|stderr|header|thought|reasoning|explanation|comment|note|goal"
+    r"|task|backstory|document|chunk|delta|search|phone|address|arg|param|user)s?(?![a-z])"
+)
 _LABEL_KEYS = frozenset(
     {
         "code.file.path",
@@ -68,7 +75,7 @@ _cleaner = Cleaner()
 
 
 @functools.lru_cache(maxsize=4096)
-def _role(key: str) -> Literal["ours", "content", "label", "url", "unknown"]:
+def _role(key: str) -> Literal["ours", "content", "label", "url", "doubtful", "unknown"]:
     if key.startswith("agent_otel."):
         return "content" if key in _OUR_CONTENT else "ours"
     if key in _URL_KEYS:
@@ -76,7 +83,9 @@ def _role(key: str) -> Literal["ours", "content", "label", "url", "unknown"]:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
     if _CONTENT.search(words):
         return "content"
-    return "label" if key in _LABEL_KEYS or _LABEL.search(words) else "unknown"
+    if key in _LABEL_KEYS or _LABEL.search(words):
+        return "label"
+    return "doubtful" if _HINT.search(words) else "unknown"
 
 
 def _is_label(value: object) -> bool:
@@ -96,9 +105,13 @@ def _is_label(value: object) -> bool:
 
 
 def split(
-    attributes: Mapping[str, Any], cleaner: Cleaner = _cleaner
+    attributes: Mapping[str, Any], cleaner: Cleaner = _cleaner, *, in_process: bool = False
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the structure, scrubbed and safe to store, and the content, untouched."""
+    """Return the structure, scrubbed and safe to store, and the content, untouched.
+
+    `in_process` is for attributes that the host's own code may have set, such as a team's name:
+    a short value is then a label under any key that does not hint at content.
+    """
     structure: dict[str, Any] = {}
     content: dict[str, Any] = {}
     for key, value in attributes.items():
@@ -115,9 +128,9 @@ def split(
                 structure[key] = cleaner.attribute(bare)
             if structure.get(key) != value:
                 content[key] = value
-        elif role == "label" and _is_label(value):
-            clean = cleaner.name(value) if type(value) is str else cleaner.attribute(value, key)
-            structure[key] = clean
+        elif (role == "label" or (in_process and role == "unknown")) and _is_label(value):
+            is_name = role == "label" and type(value) is str
+            structure[key] = cleaner.name(value) if is_name else cleaner.attribute(value, key)
         else:
             content[key] = value
     return structure, content

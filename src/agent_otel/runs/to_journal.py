@@ -32,7 +32,7 @@ def records_of(
     Everything is read and checked before this returns. A turn with no times raises `SourceError`.
     """
     run = reading.read(paths, content=content_allowed)
-    where = ", ".join(map(os.fspath, paths))
+    where = ", ".join(os.fspath(path) for path in paths)
     if not run.turns and not run.loose:
         raise SourceError(f"{where}: there are no spans to send.")
     for turn in run.turns:
@@ -103,7 +103,7 @@ class LiveStream:
 
     def _started(self, span: Span) -> None:
         fields = msgspec.structs.asdict(self._converted(span))
-        self._ready.append(records.Start(*map(fields.get, records.Start.__struct_fields__)))
+        self._ready.append(records.Start(*[fields[key] for key in records.Start.__struct_fields__]))
 
     def _ended(self, span: Span) -> None:
         self._ready.append(self._converted(span))

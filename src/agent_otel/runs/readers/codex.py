@@ -103,9 +103,8 @@ class CodexReader(StreamReader):
             total = Usage(*[count(usage.get(key)) for key in _USAGE_KEYS])
             before = self._sessions.totals.get(self._session_id) if self._session_id else None
             self._sessions.totals[self._session_id] = total
-            turn.attributes.update(
-                usage_attributes((before and usage_since(total, before)) or total)
-            )
+            spent = usage_since(total, before) if before else None
+            turn.attributes.update(usage_attributes(spent or total))
         self._close_turn(turn, outcome)
 
     def _item(self, item: dict[str, Any], completed: bool) -> None:

@@ -99,8 +99,10 @@ class StreamReader:
             MESSAGES: 0,
             **(config or {}),
         }
-        ids = (parent.trace_id, parent.span_id) if parent else (trace_id, None)
-        self._turn = self._new(*ids, f"interaction {self.SERVICE}", attributes, self._now)
+        trace_id, parent_id, _ = parent or (trace_id, None, None)
+        self._turn = self._new(
+            trace_id, parent_id, f"interaction {self.SERVICE}", attributes, self._now
+        )
         return self._turn
 
     def _close_turn(self, turn: Span, outcome: str | None) -> None:
