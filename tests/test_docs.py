@@ -37,7 +37,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_reference_has_every_name_that_the_code_has_and_no_other():
-    written = set()
+    written = {"agent_otel."}
     for constant, value in vars(conventions).items():
         if constant.isupper() and not constant.startswith(("ENV_", "SCOPE_")):
             values = value.values() if isinstance(value, dict) else [value]

@@ -4,8 +4,8 @@
         run_one_turn()
     assert recorded.outline() == ["interaction", "  execute_tool bash"]
 
-Nothing is written or sent, and a wrong argument raises. To see subprocesses too, use the
-`agent_otel` pytest fixture.
+We write and send nothing, though a host's own provider still gets its spans, and a wrong argument
+raises. To see subprocesses too, use the `agent_otel` pytest fixture.
 """
 
 from __future__ import annotations

@@ -26,6 +26,7 @@ from agent_otel.record.turn import Turn
 
 if TYPE_CHECKING:
     from agent_otel.record.lineage import Lineage
+    from agent_otel.record.lingering import Lingering
 
 _NEW_TRACE, _RESUME = 9, 10
 _CARRIED_OVER = (names.AGENT_NAME, names.TASK, names.RISK, names.USER_ID, names.USER_HASH)
@@ -50,6 +51,9 @@ class _Suspension(msgspec.Struct):
 class Agent(Scope):
     _OPERATION = "invoke_agent"
 
+    # Model calls within it whose streams outlived their blocks. Its totals wait for them.
+    _lingering: Lingering | None = None
+
     @recording
     def outcome(self, value: names.Outcome, reason: str | None = None) -> None:
         """Say what came of the work. `needs_review` and `insufficient_data` are normal results."""
@@ -60,6 +64,10 @@ class Agent(Scope):
 
     def _started(self) -> None:
         self._totals = Totals(self._totals)
+
+    def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
+        if self._lingering is None or not self._lingering.delays(self, error, at):
+            super()._end(error, at)
 
     def _ending(self) -> None:
         if self._totals is not None:

@@ -43,6 +43,9 @@ def configure(**options: Unpack[Options]) -> None:
     slot if that is free, so that other libraries' spans land in the same journal and trace.
     """
     settings = load({**os.environ, **runtime.inherited_variables}, **options)
+    if runtime.confine is not None:
+        settings = runtime.confine(settings)
+    runtime.options = dict(options)
     previous = runtime.activate(runtime.Recorder(settings))
     if previous is not None:
         previous.retire()

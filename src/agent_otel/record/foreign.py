@@ -180,7 +180,7 @@ def _structure(
     """The attributes that are structure. The others go into `content`, if it is captured."""
     clean = recorder.clean
     named = {clean.name(key): value for key, value in (attributes or {}).items()}
-    structure, rest = foreign.split(named, clean)
+    structure, rest = foreign.split(named, clean, in_process=True)
     if recorder.captures_all:
         content.update(foreign.scrubbed(rest, clean))
     return structure

@@ -13,7 +13,7 @@ from opentelemetry.context import Context
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.record import carriers, draft
+from agent_otel.record import carriers, draft, runtime
 from agent_otel.record.carriers import Origin
 from agent_otel.record.guard import report
 from agent_otel.version import __version__
@@ -36,6 +36,8 @@ def has_no_provider() -> bool:
 
 def tracer() -> trace.Tracer | None:
     global _checked
+    if runtime.confine is not None:
+        return None
     provider = trace.get_tracer_provider()
     if provider is not _checked[0]:
         absent = provider is own_provider or isinstance(provider, trace.NoOpTracerProvider)

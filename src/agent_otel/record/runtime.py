@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 from agent_otel.privacy.values import Cleaner
 from agent_otel.record import guard, sampling, totals
@@ -73,6 +73,10 @@ _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
 _settings_before_fork: Settings | None = None
 # What a `multiprocessing` worker is told with its task, as other children are by their environment.
 inherited_variables: dict[str, str] = {}
+# The options last given to `configure()`.
+options: Mapping[str, Any] = {}
+# Set by the pytest fixture: keeps a test's spans in its own folder, whatever the host configures.
+confine: Callable[[Settings], Settings] | None = None
 _lock = threading.RLock()
 _watching_forks = False
 

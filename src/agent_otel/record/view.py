@@ -81,7 +81,7 @@ class SpanView(Span):
 
         clean = self._scope._clean
         named = {clean.name(key): value for key, value in (attributes or {}).items()}
-        structure, content = foreign.split(named, clean)
+        structure, content = foreign.split(named, clean, in_process=True)
         for key, value in content.items():
             self._scope._capture(key, value)
         return structure
