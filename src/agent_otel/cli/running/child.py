@@ -1,0 +1,83 @@
+"""Runs the command as if we were not there: the same terminal, descriptors and signals."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+from agent_otel.cli import terminal
+from agent_otel.cli.running.output import STDOUT, Relay
+
+_STDERR = 2
+# What a shell answers when it cannot start a command.
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+
+if sys.platform != "win32":
+    from agent_otel.cli.running import signals
+
+
+def run(
+    command: Sequence[str], env: Mapping[str, str], on_line: Callable[[bytes, int], None] | None
+) -> int:
+    """Return the exit code, or minus a fatal signal. With `on_line`, stdout goes through us."""
+    source, sink = os.pipe() if on_line else (None, None)
+    # Where stdout and stderr are one file, only one pipe for both keeps their order.
+    merged = on_line and not os.isatty(STDOUT) and _is_stdout(_STDERR)
+    with _signals_passed_on() as wait:
+        try:
+            child = subprocess.Popen(
+                _resolved(command),
+                env=env,
+                stdout=sink,
+                stderr=sink if merged else None,
+                close_fds=False,  # For `3<file` and `<(...)`. Our own are not inheritable.
+            )
+        except OSError as error:
+            terminal.notice(f"cannot run {command[0]}: {error.strerror}.")
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+        finally:
+            if sink is not None:
+                os.close(sink)
+        relay = Relay(source, on_line) if on_line and source is not None else None
+        code = wait(child)
+    if relay:
+        relay.finish()
+    return code
+
+
+def exit_like(code: int) -> NoReturn:
+    """End this process the way that the command ended. Death by a signal runs no exit hook."""
+    if sys.platform != "win32" and code < 0:
+        signals.die_by(-code)
+        code = 128 - code  # We are still here as process 1, or with that signal blocked.
+    sys.exit(code)
+
+
+@contextmanager
+def _signals_passed_on() -> Iterator[Callable[[subprocess.Popen[bytes]], int]]:
+    if sys.platform == "win32":
+        # The console sends these to the command too. We only have to outlive it.
+        for number in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, lambda *_: None)
+        yield subprocess.Popen.wait
+    else:
+        with signals.Forwarder() as forwarder:
+            yield forwarder.wait
+
+
+def _resolved(command: Sequence[str]) -> Sequence[str]:
+    # Windows itself looks only for `.exe`, and npm installs its commands as `.cmd`.
+    if sys.platform == "win32":
+        return [shutil.which(command[0]) or command[0], *command[1:]]
+    return command
+
+
+def _is_stdout(descriptor: int) -> bool:
+    # On Windows all pipes look alike to `fstat`.
+    return sys.platform != "win32" and os.path.sameopenfile(STDOUT, descriptor)

@@ -1,0 +1,45 @@
+"""The variables that point a command's own exporters at our receiver."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from agent_otel import conventions as names
+from agent_otel.export.targets import SIGNALS
+
+_PREFIXES = ["OTEL_EXPORTER_OTLP_", *(f"OTEL_EXPORTER_OTLP_{s.upper()}_" for s in SIGNALS)]
+_CLAUDE_SPANS = ("CLAUDE_CODE_ENABLE_TELEMETRY", "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA")
+# Each is set only if the user has not set it.
+_SWITCHES = {
+    **{f"OTEL_{signal.upper()}_EXPORTER": "otlp" for signal in SIGNALS},
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",  # Claude Code has no default.
+    **dict.fromkeys((*_CLAUDE_SPANS, "CLAUDE_CODE_PROPAGATE_TRACEPARENT"), "1"),
+}
+
+
+def has_endpoint(env: Mapping[str, str]) -> bool:
+    """Whether the user has named a collector. The receiver of an enclosing run is not one."""
+    endpoints = {env.get(prefix + "ENDPOINT", "").strip() for prefix in _PREFIXES}
+    return bool(endpoints - {"", env.get(names.ENV_RECEIVER)})
+
+
+def claude_exports_spans(env: Mapping[str, str]) -> bool:
+    switched_on = all(env.get(name, "").lower() in ("1", "true") for name in _CLAUDE_SPANS)
+    return switched_on and "otlp" in env.get("OTEL_TRACES_EXPORTER", "")
+
+
+def pointed_at(endpoint: str, env: Mapping[str, str]) -> dict[str, str]:
+    """A copy of `env` with which a command sends all three signals to `endpoint`."""
+    result = dict(env)
+    for prefix in _PREFIXES:
+        if result.get(prefix + "PROTOCOL", "").strip().lower() == "grpc":
+            del result[prefix + "PROTOCOL"]
+    result.update((name, value) for name, value in _SWITCHES.items() if not result.get(name))
+    result["OTEL_EXPORTER_OTLP_ENDPOINT"] = result[names.ENV_RECEIVER] = endpoint
+    # Many HTTP clients send even a loopback request to the proxy, content and all.
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
+        for name in ("no_proxy", "NO_PROXY"):
+            listed = env.get(name) or env.get(name.swapcase())
+            if listed != "*":
+                result[name] = f"{listed},127.0.0.1" if listed else "127.0.0.1"
+    return result
