@@ -1,0 +1,104 @@
+"""What `query`, `check` and `mcp` share: sources as tables, and results as text."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import io
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agent_otel.cli import sources, terminal
+from agent_otel.runs.sql import database, limits
+from agent_otel.runs.sql.engine import Result
+from agent_otel.runs.sql.tables import FUNCTIONS, TABLES
+
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0.001, 86400),
+    default=limits.SECONDS,
+    metavar="SECONDS",
+    help=f"Stop a statement after this long.  [default: {limits.SECONDS:g}]",
+)
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def data_of(
+    named: Sequence[str],
+    everywhere: bool = False,
+    *,
+    content: bool = True,
+    notify: Callable[[str], None] = terminal.notice,
+) -> database.Data:
+    """The tables of what a user named, as for any reading command."""
+    paths, journals, ids = sources.select(named, everywhere)
+    whole = not ids and all(map(database.is_journal, paths))
+    folders = dict.fromkeys(Path(folder).resolve() for folder in (*journals, *paths))
+    read = functools.partial(sources.read, named, everywhere)
+    return database.Data(read, list(folders) if whole else [], content, notify)
+
+
+def cell(value: Any) -> str:
+    """A value for people to read, not yet safe for a terminal."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_table(result: Result, width: int | None = None) -> list[str]:
+    """Aligned lines. A value that is longer than `width` ends in dots."""
+    from rich.cells import cell_len
+
+    columns = []
+    for at, name in enumerate(result.columns):
+        values = [row[at] for row in result.rows]
+        cells = [terminal.safe(cell(value), width) for value in (name, *values)]
+        widest = max(map(cell_len, cells))
+        cells.insert(1, "-" * widest)
+        numeric = any(type(value) in (int, float) for value in values)
+        gaps = [" " * (widest - cell_len(text)) for text in cells]
+        pairs = zip(gaps, cells, strict=True) if numeric else zip(cells, gaps, strict=True)
+        columns.append(map("".join, pairs))
+    return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+
+
+def as_csv(result: Result) -> str:
+    text = io.StringIO()
+    rows = (map(_csv_field, row) for row in (result.columns, *result.rows))
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _csv_field(value: Any) -> Any:
+    if value is None or type(value) in (int, float):
+        return value
+    text = "\n".join(map(terminal.safe, cell(value).split("\n")))
+    # A spreadsheet would run it as a formula. The apostrophe is its own mark for text.
+    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def schema_text(only: str | None = None) -> str:
+    lines = []
+    for name, table in TABLES.items():
+        if only in (None, name):
+            lines.append(f"{name}: {table.meaning}")
+            lines += [f"  {c.name:20}{c.type:11}{c.meaning}".rstrip() for c in table.columns]
+            lines.append("")
+    lines.append("Keys contain dots, so read them with:")
+    lines += [f"  {call:42}{meaning}" for call, meaning in FUNCTIONS.items()]
+    return "\n".join(lines)
+
+
+def write(file: Path, text: str) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text + "\n", "utf-8")
+    except OSError as error:
+        raise sources.InputError(f"{file}: {error.strerror}.") from None

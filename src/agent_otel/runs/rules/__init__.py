@@ -1,0 +1,1 @@
+"""Release gates: rules in TOML, judged against the SQL tables, and cases drafted from turns."""

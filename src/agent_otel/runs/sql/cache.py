@@ -1,0 +1,163 @@
+"""Keeps a journal's rows as Parquet files beside it, and makes again only the parts that changed.
+
+Files are never changed once written, and a manifest that is replaced in one step lists the good
+ones, so any number of queries can share the folder. Captured content is never stored in it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+import agent_otel
+from agent_otel.journal import folders, locks
+from agent_otel.runs.sql import parts, tables
+from agent_otel.runs.sql.engine import Engine
+from agent_otel.runs.sql.index import Entry, Index, Stamp, alive
+from agent_otel.runs.sql.items import Items
+from agent_otel.runs.sql.parts import Part
+
+_MANIFEST, _LOCK = "manifest", "lock"
+
+
+class _Manifest(msgspec.Struct):
+    # Digests of the code that made the rows, and of the journal that they were made from.
+    code: str = ""
+    journal: str = ""
+    parts: list[Part] = []
+    # The index's entries, which a query of an unchanged journal never decodes.
+    entries: msgspec.Raw = msgspec.Raw(msgspec.msgpack.encode({}))
+
+
+def location(folder: Path) -> Path:
+    return folders.cache_file(folder, "tables")
+
+
+class Cache:
+    """Use it as a context manager, for as long as the engine may read its files."""
+
+    def __init__(self, folder: Path, stamps: dict[str, Stamp]) -> None:
+        self._folder, self._stamps = folder, stamps
+        self._place = location(folder)
+        self._code = _code_digest()
+        self._index: Index | None = None
+
+    def __enter__(self) -> Cache:
+        folders.make_private(self._place)
+        os.close(os.open(self._place / _LOCK, os.O_WRONLY | os.O_CREAT, 0o600))
+        self._in_use = locks.try_lock(self._place / _LOCK, probe=True)
+        self._manifest = self._saved()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._in_use is not None:
+            os.close(self._in_use)
+        with contextlib.suppress(OSError):
+            self._tidy()
+
+    @property
+    def parts(self) -> list[Part]:
+        return self._manifest.parts
+
+    @property
+    def index(self) -> Index:
+        if self._index is None:
+            known = msgspec.msgpack.decode(self._manifest.entries, type=dict[str, Entry])
+            self._index = Index(self._folder, self._stamps, known)
+        return self._index
+
+    def refresh(self, engine: Engine) -> None:
+        journal = parts.digest(self._stamps)
+        if (
+            journal == self._manifest.journal
+            and all(part.watched == alive(self._folder, part.watched) for part in self.parts)
+            and self.is_whole()
+        ):
+            return
+        index = self.index
+        kept = [p for p in self.parts if self._has_files(p) and parts.is_current(p, index)]
+        made = [self._make(files, engine) for files in list(parts.plan(kept, index))]
+        engine.wait()
+        for part in made:
+            part.stored = {t: (name, self._size(name)) for t, (name, _) in part.stored.items()}
+        entries = msgspec.Raw(msgspec.msgpack.encode(index.entries))
+        self._manifest = _Manifest(self._code, journal, kept + made, entries)
+        self._save()
+
+    def files(self, table: str) -> list[str]:
+        return [str(self._place / p.stored[table][0]) for p in self.parts if table in p.stored]
+
+    def load_content(self, engine: Engine) -> None:
+        """Content is read from the journal each time, so that it goes when the journal's does."""
+        for part in self.parts:
+            if part.has_content:
+                items = Items(parts.build(part.files, self.index)[1])
+                engine.insert(tables.CONTENT, tables.encoded(tables.CONTENT, items))
+
+    def is_whole(self) -> bool:
+        return all(map(self._has_files, self.parts))
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            (self._place / _MANIFEST).unlink()
+
+    def _make(self, files: list[str], engine: Engine) -> Part:
+        part, run = parts.build(files, self.index)
+        items = Items(run)
+        # The largest table goes last, for the engine to write while the next part is read.
+        for table in reversed(tables.TABLES):
+            if table != tables.CONTENT and (lines := tables.encoded(table, items)):
+                name = f"{table}-{os.urandom(8).hex()}.parquet"
+                engine.write(table, lines, self._place / name)
+                part.stored[table] = (name, 0)
+        return part
+
+    def _has_files(self, part: Part) -> bool:
+        try:
+            return all(self._size(name) == size for name, size in part.stored.values())
+        except FileNotFoundError:
+            return False
+
+    def _size(self, name: str) -> int:
+        return (self._place / name).stat().st_size
+
+    def _saved(self) -> _Manifest:
+        try:
+            saved = (self._place / _MANIFEST).read_bytes()
+            manifest = msgspec.msgpack.decode(saved, type=_Manifest)
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            return _Manifest()
+        return manifest if manifest.code == self._code else _Manifest()
+
+    def _save(self) -> None:
+        draft = self._place / f"{_MANIFEST}-{os.urandom(8).hex()}"
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as stream:
+            stream.write(msgspec.msgpack.encode(self._manifest))
+        draft.replace(self._place / _MANIFEST)
+
+    def _tidy(self) -> None:
+        """Delete the files that the manifest does not list, unless another query is under way."""
+        if self._listed(self.parts) >= set(os.listdir(self._place)):
+            return
+        if (alone := locks.try_lock(self._place / _LOCK)) is not None:
+            try:
+                for name in set(os.listdir(self._place)) - self._listed(self._saved().parts):
+                    (self._place / name).unlink()
+            finally:
+                os.close(alone)
+
+    @staticmethod
+    def _listed(listed: Collection[Part]) -> set[str]:
+        return {_MANIFEST, _LOCK, *(name for part in listed for name, _ in part.stored.values())}
+
+
+def _code_digest() -> str:
+    """The version alone would miss an upgrade between releases, from a checkout."""
+    root = Path(agent_otel.__file__).parent
+    patterns = ("conventions.py", "journal/*.py", "privacy/*.py", "runs/**/*.py")
+    files = sorted(file for pattern in patterns for file in root.glob(pattern))
+    return parts.digest([agent_otel.__version__, *(file.read_bytes() for file in files)])

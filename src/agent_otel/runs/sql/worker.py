@@ -1,0 +1,166 @@
+"""The process that runs DuckDB, on behalf of `engine.Engine`.
+
+DuckDB's memory limit leaves out strings and lists, and its interrupt is not seen inside one
+function call, so a hard bound takes a process that can be ended. Each request is a line of JSON
+and then `size` bytes; each answer is a line of JSON.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import glob
+import json
+import os
+import sys
+import threading
+import time
+from datetime import datetime, timezone
+from typing import Any
+
+import duckdb
+import msgspec
+
+from agent_otel.runs.sql import guard, limits
+from agent_otel.runs.sql.quoting import quoted
+
+_MACROS = """
+CREATE MACRO attr(object, key) AS
+    json_extract_string(object, '/' || replace(replace(key, '~', '~0'), '/', '~1'));
+CREATE MACRO attr_num(object, key) AS TRY_CAST(attr(object, key) AS DOUBLE);
+"""
+_ROWS_AT_ONCE = 16
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+
+
+class _Database:
+    def __init__(self) -> None:
+        self._tables: dict[str, dict[str, str]] = {}
+        self._connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": os.path.abspath("spill"),
+                "threads": min(os.cpu_count() or 1, 8),
+            }
+        )
+        self._execute = self._connection.execute
+        self._execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; CREATE SCHEMA held")
+
+    def define(self, tables: dict[str, dict[str, str]]) -> None:
+        self._tables = tables
+        for table, columns in tables.items():
+            fields = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
+            self._execute(f"CREATE TABLE held.{table} ({fields})")
+
+    def load(self, table: str, file: str | None, lines: bytes) -> None:
+        """Add JSON Lines to a table, or write them to a Parquet file."""
+        columns = self._tables[table]
+        times = [name for name, kind in columns.items() if kind == "TIMESTAMP"]
+        shape = json.dumps({**columns, **dict.fromkeys(times, "BIGINT")})
+        values = ", ".join(
+            f'make_timestamp("{name}" // 1000) AS "{name}"' if name in times else f'"{name}"'
+            for name in columns
+        )
+        rows = f"""SELECT {values} FROM (
+            SELECT unnest(from_json(line, {quoted(shape)}))
+            FROM (SELECT unnest(string_split(?, chr(10))) AS line))"""
+        statement = f"INSERT INTO held.{table} {rows}"
+        if file:
+            statement = f"COPY ({rows}) TO {quoted(file)} (FORMAT parquet, COMPRESSION zstd)"
+        self._execute(statement, [lines.decode().rstrip("\n")])
+
+    def seal(self, files: dict[str, list[str]]) -> None:
+        """Make the tables, and take away everything else."""
+        for table in self._tables:
+            parts = [f"FROM held.{table}"]
+            if files.get(table):
+                # DuckDB would expand brackets and stars in a folder's name.
+                listed = ", ".join(quoted(glob.escape(file)) for file in files[table])
+                parts.insert(0, f"FROM read_parquet([{listed}], hive_partitioning = false)")
+            self._execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(parts)}")
+        [(held,)] = self._execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
+        allowed = ", ".join(quoted(file) for group in files.values() for file in group)
+        self._execute(f"""{_MACROS}
+            SET memory_limit = '{held + limits.MEMORY_BYTES}B';
+            SET max_temp_directory_size = '{limits.DISK_BYTES}B';
+            SET allowed_paths = [{allowed}];
+            SET enable_external_access = false;
+            SET lock_configuration = true;""")
+        _watch_memory()
+
+    def query(self, sql: str, rows: int, seconds: float) -> dict[str, Any]:
+        # This timer needs no interpreter lock, and still fires if our parent has been killed.
+        faulthandler.dump_traceback_later(seconds, exit=True)
+        try:
+            return self._answer(sql, rows)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+    def _answer(self, sql: str, most: int) -> dict[str, Any]:
+        [(parsed,)] = self._execute(f"SELECT json_serialize_sql({quoted(sql)})").fetchall()
+        guard.check(json.loads(parsed), self._tables)
+        relation = self._connection.sql(sql)
+        columns, types = relation.columns, [str(kind) for kind in relation.types]
+        if any("WITH TIME ZONE" in kind for kind in types):
+            # Fetching a time with a zone would need pytz.
+            plain = (kind.replace(" WITH TIME ZONE", "") for kind in types)
+            casts = (f"#{at}::{kind}" for at, kind in enumerate(plain, 1))
+            sql = relation.project(", ".join(casts)).sql_query()
+        cursor = self._execute(sql)
+        found: list[msgspec.Raw] = []
+        size = 0
+        while len(found) <= most and (batch := cursor.fetchmany(_ROWS_AT_ONCE)):
+            encoded = [_encode(list(map(_plain, row, types))) for row in batch]
+            found += map(msgspec.Raw, encoded)
+            size += sum(map(len, encoded))
+            if size > limits.RESULT_BYTES:
+                raise guard.Refused(limits.TOO_LARGE)
+        return {"columns": columns, "types": types, "rows": found[:most], "cut": len(found) > most}
+
+
+def _plain(value: Any, kind: str) -> Any:
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=timezone.utc)
+    return json.loads(value) if kind == "JSON" and value is not None else value
+
+
+def _watch_memory() -> None:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    def peak() -> int:
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+    def watch(ceiling: int) -> None:
+        while peak() < ceiling:
+            time.sleep(0.02)
+        os._exit(limits.EXIT_MEMORY)
+
+    threading.Thread(target=watch, args=[peak() + 2 * limits.MEMORY_BYTES], daemon=True).start()
+
+
+def _serve() -> None:
+    os.umask(0o077)
+    database = _Database()
+    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    for line in requests:
+        request = json.loads(line)
+        if size := request.pop("size", 0):
+            request["lines"] = requests.read(size)
+        try:
+            answer = {"result": getattr(database, request.pop("action"))(**request)}
+        except (duckdb.OutOfMemoryException, MemoryError):
+            answer = {"error": limits.TOO_MUCH_MEMORY}
+        except RecursionError:
+            answer = {"error": "the statement or its result is nested too deeply."}
+        except (duckdb.Error, guard.Refused, TypeError, ValueError, OverflowError) as error:
+            answer = {"error": " ".join(str(error).partition("\n\nLINE ")[0].split())}
+        answers.write(_encode(answer) + b"\n")
+        answers.flush()
+
+
+if __name__ == "__main__":
+    _serve()
