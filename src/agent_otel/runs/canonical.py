@@ -9,7 +9,12 @@ from agent_otel.runs.collector import LABEL_KEYS
 from agent_otel.runs.model import Span, usage_attributes
 
 _REPLACED = dialects.USAGE_KEYS | set(names.SHADOWED_USAGE.values())
-_OPERATIONS = {"model": "chat", "tool": "execute_tool", "agent": "invoke_agent"}
+_OPERATIONS = {
+    "model": "chat",
+    "tool": "execute_tool",
+    "agent": "invoke_agent",
+    "interaction": "invoke_agent",
+}
 
 
 def attributes_of(span: Span) -> Attributes:

@@ -103,7 +103,7 @@ class Collector:
         """The shared origin of a foreign file's spans. A resource keeps only its structure."""
         key = msgspec.json.encode((source, resource, scope))
         if key not in self._origins:
-            self._origins[key] = Origin(source, foreign.split(resource)[0], scope)
+            self._origins[key] = dialects.origin(Origin(source), foreign.split(resource)[0], scope)
         return self._origins[key]
 
     def add(self, span: Span, *, screened: bool = False) -> None:
@@ -132,7 +132,7 @@ class Collector:
         span.extras = NO_EXTRAS
         if noted or span.kind in ("interaction", "agent", "decision") or span.status == "error":
             kept = {key: attributes[key] for key in filter(_is_kept, attributes)}
-            span.attributes = (kept if screened else foreign.split(kept)[0]) or _NOTHING
+            span.attributes = (kept if screened or not kept else foreign.split(kept)[0]) or _NOTHING
         else:
             span.attributes = _NOTHING
         return span

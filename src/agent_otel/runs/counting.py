@@ -34,7 +34,7 @@ def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) 
             if holder is not None and holder.kind == "model":
                 inner_calls.setdefault(holder, []).extend(calls)
             continue
-        if span.usage is not None:
+        if span.usage is not None and kind != "usage":
             has_totals = True
         if holder is not None and holder.kind == "tool":
             _inform_tool(holder, span, stated=stated)

@@ -6,14 +6,15 @@ span in the journal both come through here.
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
-from agent_otel.runs.model import NO_USAGE, RETRIES, UNSEEN, Span, Usage
-from agent_otel.runs.values import count, first, flag, integer, number, text
+from agent_otel.runs.model import NO_USAGE, RETRIES, UNSEEN, Origin, Span, Usage
+from agent_otel.runs.values import count, flag, integer, number, text
 
 _OPERATIONS = {
     "chat": "model",
@@ -123,64 +124,91 @@ _CALL_ID_KEYS = (names.TOOL_CALL_ID, "tool_use_id", "tool.id", "ai.toolCall.id",
 _AGENT_KEYS = (names.AGENT_NAME, "gen_ai.workflow.name", "agent.name", "agent_name")
 
 
+class _Keys(NamedTuple):
+    """Which of the many names for each thing a span has."""
+
+    usage: tuple[str, ...] | None
+    model: str
+    provider: str
+    tool: str
+    call_id: str
+    agent: str
+    kind: str
+
+
+@functools.lru_cache(maxsize=1024)
+def _keys(present: tuple[str, ...]) -> _Keys:
+    """A library writes the same few sets of keys again and again. An absent name is ""."""
+
+    def chosen(keys: tuple[str, ...]) -> str:
+        return next((key for key in keys if key in present), "")
+
+    usage = tuple(map(chosen, _USAGE_NAMES))
+    others = (_MODEL_KEYS, _PROVIDER_KEYS, _TOOL_KEYS, _CALL_ID_KEYS, _AGENT_KEYS, _KIND_KEYS)
+    return _Keys(usage if any(usage) else None, *map(chosen, others))
+
+
+def origin(base: Origin, resource: Attributes, scope: tuple[str, str] | None) -> Origin:
+    """The origin of another library's or another program's spans."""
+    is_codex = str(resource.get("service.name")).startswith("codex")
+    return msgspec.structs.replace(base, resource=resource, scope=scope, is_codex=is_codex)
+
+
 def interpret(span: Span) -> None:
     """Fill the columns of a span that does not state `agent_otel.kind`."""
     attributes = span.attributes
     get = attributes.get
+    keys = _keys(tuple(attributes))
     span.prompt_id = text(get(names.PROMPT_ID))
     span.session_id = text(get(names.SESSION_ID) or get(names.CONVERSATION_ID))
-    if not USAGE_KEYS.isdisjoint(attributes):
-        span.usage = usage_in(attributes)
+    if keys.usage:
+        span.usage = _usage(attributes, keys.usage)
     if names.EXIT_CODE in attributes:
         span.exit_code = integer(attributes[names.EXIT_CODE])
 
     if span.name in _CLAUDE_KINDS:
         _claude_code(span)
-    elif is_codex(span):
+    elif span.origin.is_codex:
         _codex(span)
     else:
-        span.kind = _kind(span)
+        span.kind = _kind(span, keys)
 
     kind = span.kind
     if kind == "model" or span.usage:
-        span.model = text(first(attributes, _MODEL_KEYS))
-        span.provider = text(first(attributes, _PROVIDER_KEYS))
+        span.model = text(get(keys.model))
+        span.provider = text(get(keys.provider))
         span.call_id = text(get(names.RESPONSE_ID))
     if kind == "tool":
-        bare = span.name.removeprefix("execute_tool ")
-        span.label = span.label or text(first(attributes, _TOOL_KEYS) or bare)
-        span.call_id = span.call_id or text(first(attributes, _CALL_ID_KEYS))
+        span.label = span.label or text(get(keys.tool) or span.name.removeprefix("execute_tool "))
+        span.call_id = span.call_id or text(get(keys.call_id))
         if get("gen_ai.tool.status") == "error" or get(names.ERROR_TYPE):
             span.status = "error"
     elif kind == "agent":
-        span.label = text(first(attributes, _AGENT_KEYS))
+        span.label = text(get(keys.agent))
     elif kind == "step":
         span.label = span.name
 
 
-def is_codex(span: Span) -> bool:
-    return str(span.origin.resource.get("service.name")).startswith("codex")
-
-
-def _kind(span: Span) -> str:
+def _kind(span: Span, keys: _Keys) -> str:
     attributes = span.attributes
-    operation = text(attributes.get(names.OPERATION))
-    if operation in _OPERATIONS:
+    operation = attributes.get(names.OPERATION)
+    if type(operation) is str and operation in _OPERATIONS:
         # Google's ADK adds a span that only sums up the parallel calls before it.
         return "detail" if "(merged" in span.name else _OPERATIONS[operation]
-    if stated := _STATED_KINDS.get(str(first(attributes, _KIND_KEYS)).lower()):
+    if keys.kind and (stated := _STATED_KINDS.get(str(attributes[keys.kind]).lower())):
         return stated
-    if "llm.request.type" in attributes:
+    if "llm.request.type" in attributes or (span.usage and keys.model):
         return "model"
-    if span.usage:
-        return "model" if first(attributes, _MODEL_KEYS) else "other"
-    if operation is None and names.TOOL_NAME in attributes:
-        return "tool"
-    return "other"
+    return "tool" if operation is None and names.TOOL_NAME in attributes else "other"
 
 
 def usage_in(attributes: Attributes) -> Usage | None:
-    *tokens, cost = (first(attributes, keys) for keys in _USAGE_NAMES)
+    keys = _keys(tuple(attributes)).usage
+    return _usage(attributes, keys) if keys else None
+
+
+def _usage(attributes: Attributes, keys: tuple[str, ...]) -> Usage | None:
+    *tokens, cost = map(attributes.get, keys)
     given, output, read, written, reasoning = map(count, tokens)
     # Some instrumentors pass on Anthropic's input count, which leaves the cache out.
     if given is not None and given < (cached := (read or 0) + (written or 0)):

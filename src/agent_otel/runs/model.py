@@ -56,10 +56,11 @@ def total_usage(parts: Sequence[Usage]) -> Usage:
     """The sum of each field, or None for a field that no part has."""
     if len(parts) == 1:
         return parts[0]
-    sums: list[Any] = []
-    for column in zip(*map(astuple, parts), strict=True):
-        seen = [value for value in column if value is not None]
-        sums.append(sum(seen) if seen else None)
+    columns = zip(*map(astuple, parts), strict=True)
+    sums: list[Any] = [
+        None if column.count(None) == len(column) else sum(filter(None, column))
+        for column in columns
+    ]
     return Usage(*sums)
 
 
@@ -93,6 +94,8 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     worktree: str | None = None
     # False for a journal whose content was captured for this machine only.
     exportable: bool = True
+    # Codex's spans are named after its own functions, so only their resource shows whose they are.
+    is_codex: bool = False
 
 
 class Extras(msgspec.Struct, frozen=True, gc=False):

@@ -23,6 +23,8 @@ _CATEGORIES = {
     "agent": _REST,
     "interaction": _REST,
 }
+# The holders whose own time depends on what is inside them.
+_TIMED = frozenset({"model", "tool", "execution", "permission_wait", "detail"})
 
 
 class TimeSplit(msgspec.Struct, gc=False):
@@ -38,10 +40,24 @@ def time_split(turn: Turn) -> TimeSplit:
     duration = turn.duration_ms
     if duration is None or turn.start is None:
         return TimeSplit()
-    intervals: tuple[list[_Interval], ...] = ([], [], [])
-    seen = [False, False, False]
+    parts: list[float | None] = []
+    together: list[_Interval] = []
+    covered = 0
+    for own in _intervals(turn):
+        before = covered
+        if own:
+            together += own
+            covered = _length(together)
+        parts.append((covered - before) / 1e6 if own else None)
+    model, tool, wait = parts
+    return TimeSplit(model, tool, wait, max(0, round(duration * 1e6) - covered) / 1e6)
+
+
+def _intervals(turn: Turn) -> tuple[list[_Interval], ...]:
+    """For model, tool and waiting, the stretches in which a span of that kind is innermost."""
+    intervals: tuple[list[_Interval], ...] = ([], [], [], [])
     holes: dict[Span, list[_Interval]] = {}
-    executed: set[Span] = set()
+    executed: set[Span | None] = set()
     # Children come first, so a span's holes are known by the time it is reached.
     for span, holder in zip(reversed(turn.spans), reversed(turn.holders), strict=True):
         category = _CATEGORIES.get(span.kind)
@@ -51,29 +67,15 @@ def time_split(turn: Turn) -> TimeSplit:
                 holes.setdefault(holder, []).extend(holes.pop(span))
             continue
         interval = (start, end)
-        if holder is not None and holder.kind != "interaction":
+        if holder is not None and holder.kind in _TIMED:
             holes.setdefault(holder, []).append(interval)
             if span.kind == "execution":
                 executed.add(holder)
-        if category == _REST:
-            continue
-        seen[category] = True
         if span not in holes:
             intervals[category].append(interval)
         elif span not in executed:
-            intervals[category].extend(_around(start, end, holes[span]))
-
-    parts: list[float | None] = []
-    together: list[_Interval] = []
-    covered = 0
-    for category, own in enumerate(intervals):
-        before = covered
-        if own:
-            together += own
-            covered = _length(together)
-        parts.append((covered - before) / 1e6 if seen[category] else None)
-    model, tool, wait = parts
-    return TimeSplit(model, tool, wait, max(0.0, round(duration - covered / 1e6, 6)))
+            intervals[category].extend(_around(start, end, holes[span]) or [(start, start)])
+    return intervals[:_REST]
 
 
 def _around(start: int, end: int, holes: list[_Interval]) -> list[_Interval]:

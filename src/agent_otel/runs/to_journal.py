@@ -109,7 +109,9 @@ class LiveStream:
         self._ready.append(self._converted(span))
 
     def _converted(self, span: Span) -> records.Span:
-        copy = self._collector.trim(msgspec.structs.replace(span))
+        copy = self._collector.trim(
+            msgspec.structs.replace(span, attributes=canonical.attributes_of(span))
+        )
         copy.start = copy.start or copy.end or self._now
         return _record(copy, copy.attributes, content_allowed=True)
 

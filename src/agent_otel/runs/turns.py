@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter, is_not
 
 from agent_otel import conventions as names
-from agent_otel.runs import counting, dialects
+from agent_otel.runs import counting
 from agent_otel.runs.model import LOOSE, Span, Turn
 
 _HOLDERS = frozenset(
@@ -167,7 +167,7 @@ def _is_work(found: _Group, has_interaction: bool) -> bool:
         return False
     if has_interaction:
         return top.kind not in ("other", "interaction", "agent", "step")
-    return not dialects.is_codex(top)
+    return not top.origin.is_codex
 
 
 def _turn(found: _Group) -> Turn:

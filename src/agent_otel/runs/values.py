@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
@@ -14,7 +13,6 @@ from agent_otel.journal.records import Attributes
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _LARGEST = 2**63 - 1
-_usual_time = re.compile(r"\d{4}-..-..T..:..:([0-5]\d)(?:\.(\d{1,9}))?Z").fullmatch
 _YEAR_FIRST = re.compile(
     r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:[T ](\d\d?):?(\d\d)(?::?([0-5]\d|60)(?:[.,](\d+))?)?)?"
     r" ?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?(?: UTC)?)?",
@@ -29,14 +27,14 @@ def text(value: object) -> str | None:
     return str(value) if type(value) is int else None
 
 
-def number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+def number(value: Any) -> float | None:
+    if type(value) not in (int, float, str):
         return None
     try:
         result = float(value)
     except (ValueError, OverflowError):
         return None
-    return result if math.isfinite(result) and abs(result) < _LARGEST else None
+    return result if -_LARGEST < result < _LARGEST else None
 
 
 def integer(value: object) -> int | None:
@@ -47,6 +45,8 @@ def integer(value: object) -> int | None:
 
 
 def count(value: object) -> int | None:
+    if value is None or (type(value) is int and 0 <= value <= _LARGEST):
+        return value
     result = integer(value)
     return result if result is not None and result >= 0 else None
 
@@ -92,12 +92,17 @@ def timestamp(value: object) -> int | None:
     if type(value) is not str:
         return None
     try:
-        if usual := _usual_time(value):
-            return _minute(value[:16]) + int(usual[1] + (usual[2] or "").ljust(9, "0"))
+        # The two usual spellings. A float holds the seconds of one minute to the nanosecond.
+        zone = -1 if value[-1] == "Z" else -6
+        if 0 <= (seconds := float(value[17:zone])) < 60:
+            return _minute(value[:17], value[zone:]) + round(seconds * 1e9)
+    except (ValueError, IndexError):
+        pass
+    try:
         if match := _YEAR_FIRST.fullmatch(value.strip()):
             year, month, day, hour, minute, second, fraction, hours, minutes = match.groups("00")
-            zone = f"{hours}:{minutes}" if match[8] else "+00:00"
-            whole = _minute(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute}", zone)
+            offset = f"{hours}:{minutes}" if match[8] else "Z"
+            whole = _minute(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute}:", offset)
             return whole + int(second + fraction[:9].ljust(9, "0"))
         # The parser of e-mail dates takes much else too, and would drop a "PM".
         if re.fullmatch(r"(\w{3}, )?\d\d? \w{3} \d{4} [\d:]+ ([+-]\d{4}|GMT|UTC?)", value):
@@ -111,8 +116,10 @@ def timestamp(value: object) -> int | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _minute(spelled: str, zone: str = "+00:00") -> int:
-    return _nanoseconds(datetime.fromisoformat(spelled + zone))
+def _minute(up_to_seconds: str, zone: str) -> int:
+    if not re.fullmatch(r"....-..-..[T ]..:..:(Z|[+-]..:..)", up_to_seconds + zone):
+        raise ValueError("not RFC 3339")
+    return _nanoseconds(datetime.fromisoformat(f"{up_to_seconds}00{zone.replace('Z', '+00:00')}"))
 
 
 def _nanoseconds(moment: datetime) -> int:

@@ -9,9 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import UNSEEN, Span, usage_attributes
+from agent_otel.runs.model import NO_USAGE, UNSEEN, Span, Usage
 from agent_otel.runs.readers import claude_tools, claude_usage
-from agent_otel.runs.readers.claude_usage import Call
 from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, retried
 from agent_otel.runs.values import count, integer, mapping, mappings, number, text, timestamp
 
@@ -57,16 +56,22 @@ def recognises(event: _Event) -> bool:
     return (kind in ("system", "result") and "subtype" in event) or kind == "stream_event"
 
 
+def _lane(event: _Event) -> str | None:
+    """The id of the tool call that started the line's subagent, or None for the main agent."""
+    lane = event.get("parent_tool_use_id")
+    return lane if type(lane) is str else None
+
+
 class ClaudeReader(StreamReader):
-    FORMAT = SERVICE = "claude-code"
+    FORMAT = "claude-code"
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._previous: Span | None = None
         self._initialised = False
-        self._calls: dict[object, Call] = {}
-        # By the id of the tool call that started a subagent, or None for the main agent.
-        self._streaming: dict[str | None, Call] = {}
+        self._calls: dict[object, Span] = {}
+        # These three are by lane.
+        self._streaming: dict[str | None, Span] = {}
         self._ready_at: dict[str | None, int | None] = {}
         self._tools: dict[str | None, Span] = {}
         self._running: dict[str | None, Span] = {}
@@ -75,9 +80,9 @@ class ClaudeReader(StreamReader):
         self._hooks: dict[str | None, Span] = {}
 
     def feed(self, event: _Event, arrived: int | None = None) -> None:
-        kind = text(event.get("type")) or "(none)"
+        kind = str(event.get("type") or "(none)")
         if kind == "system":
-            kind = f"system {text(event.get('subtype'))}"
+            kind = f"system {event.get('subtype')}"
         if kind in _SILENT:
             return
         handle = _HANDLERS.get(kind)
@@ -103,7 +108,7 @@ class ClaudeReader(StreamReader):
 
     def _holder(self, event: _Event) -> Span:
         """A subagent's lines go under the call that started it, even after that turn's end."""
-        lane = text(event.get("parent_tool_use_id"))
+        lane = _lane(event)
         return (lane and self._tools.get(lane)) or self._current(event)
 
     def _cut_off(self) -> None:
@@ -116,11 +121,8 @@ class ClaudeReader(StreamReader):
             self._close_turn(self._turn, None)
 
     def _release(self) -> None:
-        for call in self._calls.values():
-            call.span.attributes.update(usage_attributes(call.usage))
-            self._close(call.span, call.span.end)
-        for tool in self._doubtful:
-            self._close(tool, tool.end)
+        for span in (*self._calls.values(), *self._doubtful):
+            self._close(span, span.end)
         self._calls.clear()
         self._streaming.clear()
         self._doubtful.clear()
@@ -136,22 +138,18 @@ class ClaudeReader(StreamReader):
             if isinstance(event.get(key), str | bool):
                 attributes[names.CONFIG_PREFIX + name] = event[key]
 
-    def _call(self, event: _Event, message: _Event) -> Call:
+    def _call(self, event: _Event, message: _Event) -> Span:
         """The call that a line belongs to. It began when its agent last had all it needed."""
-        response_id, lane = text(message.get("id")), text(event.get("parent_tool_use_id"))
+        response_id, lane = text(message.get("id")), _lane(event)
         key = response_id or len(self._calls)
         call = self._calls.get(key)
         if call is None:
             model = text(message.get("model"))
-            known = {names.REQUEST_MODEL: model, names.RESPONSE_ID: response_id}
-            attributes = {names.KIND: "model", names.OPERATION: "chat", names.PROVIDER: "anthropic"}
-            attributes.update({name: value for name, value in known.items() if value})
-            holder = self._holder(event)
-            name = f"chat {model}" if model else "chat"
-            span = self._open(holder, name, attributes, self._ready_at.get(lane))
-            usage = claude_usage.of_message(mapping(message.get("usage")), final=False)
-            call = self._calls[key] = Call(span, model, usage, in_subagent=lane is not None)
-        call.span.end = self._ready_at[lane] = self._now
+            call = self._open(self._holder(event), "model", model, self._ready_at.get(lane))
+            call.call_id, call.provider = response_id, "anthropic"
+            call.usage = claude_usage.of_message(mapping(message.get("usage")), final=False)
+            self._calls[key] = call
+        call.end = self._ready_at[lane] = self._now
         return call
 
     def _assistant(self, event: _Event) -> None:
@@ -170,20 +168,22 @@ class ClaudeReader(StreamReader):
                 self._tool_use(holder, block)
 
     def _stream_event(self, event: _Event) -> None:
-        inner, lane = mapping(event.get("event")), text(event.get("parent_tool_use_id"))
+        inner, lane = mapping(event.get("event")), _lane(event)
         kind = inner.get("type")
         if kind == "message_start":
             self._streaming[lane] = self._call(event, mapping(inner.get("message")))
         elif kind == "message_delta" and (call := self._streaming.get(lane)):
-            call.usage = claude_usage.after_delta(call.usage, mapping(inner.get("usage")))
-            call.span.end = self._now or call.span.end
+            call.usage = claude_usage.after_delta(
+                call.usage or NO_USAGE, mapping(inner.get("usage"))
+            )
+            call.end = self._now or call.end
 
     def _tool_use(self, holder: Span, block: _Event) -> None:
         call_id, name = text(block.get("id")), text(block.get("name")) or "unknown"
         if call_id in self._running:
             return
-        tool = self._open_tool(holder, name, call_id, block.get("input"), self._now)
-        self._running[call_id] = tool
+        tool = self._running[call_id] = self._open_tool(holder, name, block.get("input"), self._now)
+        tool.call_id = call_id
         if name in ("Agent", "Task"):
             self._tools[call_id] = tool
             self._ready_at[call_id] = self._now
@@ -191,22 +191,23 @@ class ClaudeReader(StreamReader):
             tool.attributes[names.SKILL_NAME] = skill
 
     def _user(self, event: _Event) -> None:
-        self._ready_at[text(event.get("parent_tool_use_id"))] = self._now
-        notes = {text(note.get("id")): note for note in mappings(event.get("tool_result_meta"))}
+        self._ready_at[_lane(event)] = self._now
         for block in mappings(mapping(event.get("message")).get("content")):
             if block.get("type") != "tool_result":
                 continue
             call_id = text(block.get("tool_use_id"))
             tool = self._running.pop(call_id, None)
             if tool is None:  # The start of the stream is missing.
-                tool = self._open_tool(self._holder(event), "unknown", call_id, None, None)
-            claude_tools.settle(tool, block, notes.get(call_id, {}))
-            claude_tools.count_lines(tool, mapping(event.get("tool_use_result")))
-            if skill := tool.attributes.get(names.SKILL_NAME):
-                status = "failed" if block.get("is_error") else "loaded"
-                said = {names.KIND: "skill", names.SKILL_NAME: skill, names.SKILL_STATUS: status}
-                self._close(self._open(tool, f"skill {skill}", said, tool.start), self._now)
-            if tool.status == "error" and names.EXIT_CODE not in tool.attributes:
+                tool = self._open_tool(self._holder(event), "unknown", None, None)
+                tool.call_id = call_id
+            claude_tools.settle(tool, block, event)
+            if name := tool.attributes.get(names.SKILL_NAME):
+                skill = self._open(tool, "skill", name, tool.start)
+                skill.attributes[names.SKILL_STATUS] = (
+                    "failed" if block.get("is_error") else "loaded"
+                )
+                self._close(skill, self._now)
+            if tool.status == "error" and tool.exit_code is None:
                 tool.end = self._now
                 self._doubtful.append(tool)
             else:
@@ -220,7 +221,7 @@ class ClaudeReader(StreamReader):
         name = text(event.get("hook_name") or event.get("hook_event")) or "unknown"
         late = self._turn is None and not name.startswith(_HOOKS_BEFORE_A_TURN)
         holder = (late and self._previous) or self._current(event)
-        return self._open(holder, f"hook {name}", {names.KIND: "hook", names.NAME: name}, start)
+        return self._open(holder, "hook", name, start)
 
     def _hook_started(self, event: _Event) -> None:
         self._hooks[text(event.get("hook_id"))] = self._open_hook(event, self._now)
@@ -238,11 +239,11 @@ class ClaudeReader(StreamReader):
 
     def _compaction(self, event: _Event) -> None:
         said = mapping(event.get("compact_metadata"))
-        attributes: dict[str, Any] = {names.KIND: "compaction"}
+        span = self._open(self._holder(event), "compaction", None, None)
         for key, name in (("pre_tokens", names.TOKENS_BEFORE), ("post_tokens", names.TOKENS_AFTER)):
             if (tokens := count(said.get(key))) is not None:
-                attributes[name] = tokens
-        self._close(self._open(self._holder(event), "compaction", attributes, None), self._now)
+                span.attributes[name] = tokens
+        self._close(span, self._now)
 
     def _retry(self, event: _Event) -> None:
         retried(self._current(event))
@@ -257,16 +258,14 @@ class ClaudeReader(StreamReader):
         if (duration := number(event.get("duration_ms"))) is not None:
             turn.attributes[names.DURATION_MS] = int(duration) if duration % 1 == 0 else duration
         before = self._sessions.totals.get(self._session_id)
-        spent = claude_usage.settle(event, list(self._calls.values()), before)
+        spent = claude_usage.settle(event, list(self._calls.values()), turn, before)
         self._sessions.totals[self._session_id] = spent.running
         if spent.other_cost is not None:
-            turn.attributes[names.COST] = spent.other_cost
+            turn.usage = Usage(cost_usd=spent.other_cost)
         for model, usage in spent.unlisted.items():
-            attributes = {names.KIND: "usage", **usage_attributes(usage)}
-            if model:
-                attributes[names.REQUEST_MODEL] = model
-            name = f"usage {model}" if model else "usage"
-            self._close(self._open(turn, name, attributes, self._now), self._now)
+            span = self._open(turn, "usage", model or None, self._now)
+            span.usage = usage
+            self._close(span, self._now)
         self._release()
         subtype = text(event.get("subtype")) or "error"
         if str(event.get("terminal_reason")).startswith("aborted"):
@@ -282,7 +281,7 @@ class ClaudeReader(StreamReader):
             self._close_turn(turn, "completed")
 
     def _apply_denials(self, turn: Span, denials: list[_Event], *, alone: bool) -> None:
-        doubtful = {tool.attributes.get(names.TOOL_CALL_ID): tool for tool in self._doubtful}
+        doubtful = {tool.call_id: tool for tool in self._doubtful}
         for denial in denials:
             call_id = text(denial.get("tool_use_id"))
             if call_id in doubtful:
@@ -290,7 +289,8 @@ class ClaudeReader(StreamReader):
             elif alone or call_id in self._running:
                 name = text(denial.get("tool_name")) or "unknown"
                 tool = self._running.pop(call_id, None)
-                tool = tool or self._open_tool(turn, name, call_id, denial.get("tool_input"), None)
+                tool = tool or self._open_tool(turn, name, denial.get("tool_input"), None)
+                tool.call_id = call_id
                 deny(tool)
                 self._close(tool, None)
 

@@ -8,7 +8,7 @@ from typing import Any
 from agent_otel import conventions as names
 from agent_otel.runs.dialects import decider
 from agent_otel.runs.model import Span
-from agent_otel.runs.readers.stream import deny, exited, fail
+from agent_otel.runs.readers.stream import deny, exited, fail, keep
 from agent_otel.runs.values import mapping, mappings, texts
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,10})\b")
@@ -16,23 +16,26 @@ _NOT_GRANTED = re.compile(r"Claude requested permissions? to |Permission to use 
 _SHELLS = ("Bash", "PowerShell")
 
 
-def settle(tool: Span, block: dict[str, Any], note: dict[str, Any]) -> None:
-    """`is_error` marks failures, denials and interruptions alike. `note` tells them apart."""
+def settle(tool: Span, block: dict[str, Any], event: dict[str, Any]) -> None:
+    """`is_error` marks failures, denials and interruptions alike. A note tells them apart."""
     said = block.get("content")
-    if said:
-        tool.content = {**(tool.content or {}), names.TOOL_RESULT: said}
-    permission = mapping(note.get("permission_decision"))
-    if by := decider(permission.get("source")):
-        tool.attributes[names.PERMISSION_BY] = by
-    if permission.get("decision") == "accept":
-        tool.attributes[names.PERMISSION_DECISION] = "allow"
-    if not block.get("is_error") or tool.attributes.get(names.PERMISSION_DECISION) == "deny":
+    keep(tool, names.TOOL_RESULT, said)
+    if "structuredPatch" in (result := mapping(event.get("tool_use_result"))):
+        _count_lines(tool, result)
+    note: dict[str, Any] = {}
+    for other in mappings(event.get("tool_result_meta")):
+        note = other if other.get("id") == tool.call_id else note
+    if permission := mapping(note.get("permission_decision")):
+        tool.permission_by = decider(permission.get("source"))
+        if permission.get("decision") == "accept":
+            tool.permission = "allow"
+    if not block.get("is_error") or tool.permission == "deny":
         return
     if not isinstance(said, str):
         said = str(next(iter(mappings(said)), {}).get("text"))
     why_not_run = str(note.get("non_execution_kind"))
     if why_not_run in ("cancelled", "interrupted"):
-        tool.attributes[names.OUTCOME] = "cancelled"
+        tool.outcome = "cancelled"
     elif (
         permission.get("decision") == "reject"
         or why_not_run.startswith(("user-rejected", "permission-", "automode-"))
@@ -41,14 +44,12 @@ def settle(tool: Span, block: dict[str, Any], note: dict[str, Any]) -> None:
         deny(tool)
     else:
         fail(tool, "tool_error")
-        if tool.attributes[names.TOOL_NAME] in _SHELLS and (match := _EXIT_CODE.match(said)):
+        if tool.label in _SHELLS and (match := _EXIT_CODE.match(said)):
             exited(tool, int(match[1]))
 
 
-def count_lines(tool: Span, result: dict[str, Any]) -> None:
+def _count_lines(tool: Span, result: dict[str, Any]) -> None:
     """Record the size of an edit, from the patch that the client reports."""
-    if "structuredPatch" not in result:
-        return
     hunks = mappings(result["structuredPatch"])
     marks = [line[:1] for hunk in hunks for line in texts(hunk.get("lines"))]
     added = marks.count("+")

@@ -8,20 +8,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage, usage_since, usage_without
 from agent_otel.runs.values import count, mapping, number
 
 _ByModel = dict[str, Usage]
-
-
-class Call(msgspec.Struct, gc=False):
-    span: Span
-    model: str | None
-    usage: Usage
-    in_subagent: bool
 
 
 class Running(NamedTuple):
@@ -59,7 +51,7 @@ def after_delta(usage: Usage, delta: dict[str, Any]) -> Usage:
     )
 
 
-def settle(result: dict[str, Any], calls: list[Call], before: Running | None) -> Spent:
+def settle(result: dict[str, Any], calls: list[Span], turn: Span, before: Running | None) -> Spent:
     """Work out what the turn spent, changing `calls` if their counts do not fit into that."""
     main = of_message(mapping(result.get("usage")), final=True)
     cost = number(result.get("total_cost_usd", result.get("cost_usd")))
@@ -71,12 +63,19 @@ def settle(result: dict[str, Any], calls: list[Call], before: Running | None) ->
     elif before and (since := _since(running, before, main)):
         spent, cost = since
     if not spent:
-        calls = [call for call in calls if not call.in_subagent]
+        calls = [call for call in calls if call.parent_id == turn.span_id]
         models = {call.model or "" for call in calls}
         spent = {models.pop() if len(models) == 1 else "": main}
-    elif _sum(spent).reasoning_tokens is None and not any(c.usage.reasoning_tokens for c in calls):
+    elif (
+        main.reasoning_tokens is not None
+        and _sum(spent).reasoning_tokens is None
+        and not any(_usage(c).reasoning_tokens for c in calls)
+    ):
         first = next(iter(spent))
-        owner = next((_key(c.model, spent) for c in calls if not c.in_subagent), None) or first
+        owner = (
+            next((_key(c.model, spent) for c in calls if c.parent_id == turn.span_id), None)
+            or first
+        )
         spent = {**spent, owner: replace(spent[owner], reasoning_tokens=main.reasoning_tokens)}
 
     by_model = _sum(spent).cost_usd
@@ -88,10 +87,10 @@ def settle(result: dict[str, Any], calls: list[Call], before: Running | None) ->
     return Spent(running, unlisted, cost)
 
 
-def _unlisted(spent: _ByModel, calls: list[Call]) -> _ByModel:
+def _unlisted(spent: _ByModel, calls: list[Span]) -> _ByModel:
     listed: dict[str | None, list[Usage]] = {model: [] for model in spent}
     for call in calls:
-        listed.setdefault(_key(call.model, spent), []).append(call.usage)
+        listed.setdefault(_key(call.model, spent), []).append(_usage(call))
     left = {}
     for model, total in spent.items():
         if (rest := usage_since(total, total_usage(listed[model]))) is not None:
@@ -99,8 +98,12 @@ def _unlisted(spent: _ByModel, calls: list[Call]) -> _ByModel:
     if len(left) == len(listed):
         return left
     for call in calls:
-        call.usage = usage_without(call.usage, _sum(spent)) or NO_USAGE
+        call.usage = usage_without(_usage(call), _sum(spent))
     return spent
+
+
+def _usage(call: Span) -> Usage:
+    return call.usage or NO_USAGE
 
 
 def _key(model: str | None, spent: _ByModel) -> str | None:

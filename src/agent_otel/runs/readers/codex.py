@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import UNSEEN, Span, Usage, usage_attributes, usage_since
+from agent_otel.runs.model import UNSEEN, Span, Usage, usage_since
 from agent_otel.runs.readers import codex_legacy
-from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, retried
+from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, keep, retried
 from agent_otel.runs.values import count, integer, mapping, text
 
 _ITEM_EVENTS = frozenset({"item.started", "item.updated", "item.completed"})
@@ -44,18 +44,18 @@ def recognises(event: dict[str, Any]) -> bool:
 
 
 class CodexReader(StreamReader):
-    FORMAT = SERVICE = "codex"
+    FORMAT = "codex"
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._tools: dict[str | None, Span] = {}
+        self._tools: dict[str, Span] = {}
         self._legacy = codex_legacy.Translator()
         self._prompted = False
 
     def feed(self, event: dict[str, Any], arrived: int | None = None) -> None:
         if arrived is not None:
             self._set_time(arrived, "arrival")
-        kind = text(event.get("type"))
+        kind = str(event.get("type"))
         if kind in _ITEM_EVENTS:
             self._item(mapping(event.get("item")), kind == "item.completed")
         elif kind in _THREAD_EVENTS:
@@ -80,14 +80,18 @@ class CodexReader(StreamReader):
             for modern in translated:
                 self.feed(modern)
         else:
-            self.unknown[kind or text(mapping(event.get("msg")).get("type")) or "(none)"] += 1
+            self.unknown[text(mapping(event.get("msg") or event).get("type")) or "(none)"] += 1
 
     def finish(self, at: int | None = None) -> None:
         self._set_time(at, "arrival")
         self._cut_off()
 
     def _current(self) -> Span:
-        return self._turn or self._open_turn(config={UNSEEN: ["model_calls"]})
+        if self._turn:
+            return self._turn
+        turn = self._open_turn()
+        turn.attributes[UNSEEN] = ["model_calls"]
+        return turn
 
     def _cut_off(self) -> None:
         if self._turn:
@@ -104,11 +108,11 @@ class CodexReader(StreamReader):
             before = self._sessions.totals.get(self._session_id) if self._session_id else None
             self._sessions.totals[self._session_id] = total
             spent = usage_since(total, before) if before else None
-            turn.attributes.update(usage_attributes(spent or total))
+            turn.usage = spent or total
         self._close_turn(turn, outcome)
 
     def _item(self, item: dict[str, Any], completed: bool) -> None:
-        kind = text(item.get("type") or item.get("item_type"))
+        kind = str(item.get("type") or item.get("item_type"))
         if kind in _TOOLS:
             self._tool(item, kind, completed)
         elif kind in _MESSAGES:
@@ -116,23 +120,22 @@ class CodexReader(StreamReader):
                 self._reply(self._current(), item.get("text"))
         elif kind == "context_compaction":
             if completed:
-                attributes = {names.KIND: "compaction"}
-                self._close(self._open(self._current(), "compaction", attributes, None), self._now)
+                self._close(self._open(self._current(), "compaction", None, None), self._now)
         elif kind not in _NOT_STEPS:
             self.unknown[f"item {kind}"] += 1
 
     def _tool(self, item: dict[str, Any], kind: str, completed: bool) -> None:
-        item_id = text(item.get("id"))
+        item_id = str(item.get("id"))
         tool = self._tools.pop(item_id, None)
         if tool is None:
-            name = text(item.get("tool")) or kind
-            if server := text(item.get("server")):
-                name = f"mcp__{server}__{name}"
+            name = str(item.get("tool") or kind)
+            if "server" in item:
+                name = f"mcp__{item['server']}__{name}"
             # Two changes to one file look alike here, as the stream does not show the patch.
             arguments = item.get(_TOOLS[kind])
             start = None if completed else self._now
             compared = kind != "file_change"
-            tool = self._open_tool(self._current(), name, None, arguments, start, compared=compared)
+            tool = self._open_tool(self._current(), name, arguments, start, compared=compared)
         if not completed:
             self._tools[item_id] = tool
             return
@@ -143,8 +146,7 @@ class CodexReader(StreamReader):
             exited(tool, code)
         if tool.status == "ok" and (status == "failed" or item.get("error")):
             fail(tool, "tool_error", mapping(item.get("error")).get("message"))
-        if result := item.get("aggregated_output") or item.get("result"):
-            tool.content = {**(tool.content or {}), names.TOOL_RESULT: result}
+        keep(tool, names.TOOL_RESULT, item.get("aggregated_output") or item.get("result"))
         if status == "in_progress":
             self._abandon(tool)
         else:

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from agent_otel.journal.records import FORMAT
+from agent_otel.runs import canonical
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
+from agent_otel.runs.model import Span
 from agent_otel.runs.readers import claude, codex, jaeger, otlp, portable
 from agent_otel.runs.readers.journal import JournalReader
+from agent_otel.runs.readers.otlp_shapes import Document
 from agent_otel.runs.readers.stream import Sessions, StreamReader
-from agent_otel.runs.readers.text import Source
-from agent_otel.runs.values import counted, text
+from agent_otel.runs.readers.text import Source, explained
+from agent_otel.runs.values import counted
 
 # A log of JSON objects may come before the run does.
 _VALUES_TRIED = 1000
@@ -66,7 +69,8 @@ class Formats:
         self._sessions = {name: Sessions() for name in STREAMS}
 
     def read(self, source: Source, file: Path | None) -> None:
-        found = next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
+        sample: Any = next(filter(format_of, islice(source.head(), _VALUES_TRIED)), None)
+        found = format_of(sample)
         if found is None or found in _LOOKALIKES:
             raise UnknownFormat(source.name, _LOOKALIKES.get(found or "") or _why_unknown(source))
         unknown: Counter[str] = Counter()
@@ -77,28 +81,32 @@ class Formats:
         elif found in STREAMS:
             unknown = self._read_stream(source, found)
         else:
-            unknown = self._read_documents(source)
+            unknown = self._read_documents(source, found, sample)
         self._tell(source, unknown)
 
     def _read_stream(self, source: Source, name: str) -> Counter[str]:
-        reader = STREAMS[name](self.collector.add, sessions=self._sessions[name])
+        reader = STREAMS[name](self._add, sessions=self._sessions[name])
         feed = reader.feed
         for _, event in source.values():
             feed(event)
         reader.finish()
         return reader.unknown
 
-    def _read_documents(self, source: Source) -> Counter[str]:
+    def _add(self, span: Span) -> None:
+        collector = self.collector
+        if collector.detail:
+            span.attributes = canonical.attributes_of(span)
+        collector.spans.append(collector.trim(span))
+
+    def _read_documents(self, source: Source, name: str, sample: dict[str, Any]) -> Counter[str]:
+        read = _DOCUMENTS[name].read
         unknown: Counter[str] = Counter()
-        for line, document in source.values():
-            name = "otlp" if otlp.recognises(document) else format_of(document)
-            if name in _DOCUMENTS:
-                try:
-                    _DOCUMENTS[name].read(document, self.collector)
-                except ValueError as error:
-                    raise source.error(line, f"not valid {name.upper()} JSON: {error}.") from None
-            elif document:
-                unknown[text(document.get("type")) or "(none)"] += 1
+        for line, document in source.values(Document if otlp.is_plain(sample) else dict):
+            try:
+                if not read(document, self.collector):
+                    unknown["(none)"] += 1
+            except (ValueError, RecursionError) as error:
+                raise source.error(line, explained(error)) from None
         return unknown
 
     def _tell(self, source: Source, unknown: Counter[str]) -> None:

@@ -58,8 +58,10 @@ def recognises(document: dict[str, Any]) -> bool:
     return any("spans" in trace and "traceID" in trace for trace in _traces(document)[:1])
 
 
-def read(document: dict[str, Any], collector: Collector) -> None:
-    """A malformed document raises `ValueError`."""
+def read(document: dict[str, Any], collector: Collector) -> bool:
+    """Read one document, and say whether it was Jaeger's. A malformed one is a `ValueError`."""
+    if not recognises(document):
+        return False
     try:
         traces = msgspec.convert(_traces(document), list[_Trace], strict=False)
     except msgspec.ValidationError as error:
@@ -68,6 +70,7 @@ def read(document: dict[str, Any], collector: Collector) -> None:
         for span in trace.spans:
             process = span.process or (trace.processes or {}).get(span.processID) or _Process()
             collector.add(_span(span, process, collector))
+    return True
 
 
 def _traces(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ import msgspec
 
 from agent_otel.conventions import UNFINISHED
 from agent_otel.journal import folders, locks, reader, records
+from agent_otel.runs import dialects
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.model import NO_EXTRAS, Extras, Origin, Span
@@ -121,8 +122,7 @@ class JournalReader:
 
     def _span(self, record: records.Span, origin: Origin) -> Span:
         if record.scope or record.resource:
-            resource = record.resource or origin.resource
-            origin = msgspec.structs.replace(origin, resource=resource, scope=record.scope)
+            origin = dialects.origin(origin, record.resource or origin.resource, record.scope)
             origin = self._origins.setdefault(records.encode(origin), origin)
         span = Span(
             record.trace_id,

@@ -10,59 +10,71 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import foreign
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.model import Extras, Origin, Span
+from agent_otel.runs.readers import otlp_shapes as wire
 from agent_otel.runs.values import first, integer, number, text, timestamp
 
-_Json = dict[str, Any]
-_SIGNALS = ("resourceSpans", "batches", "resourceLogs", "resourceMetrics")
-_SNAKE_SIGNALS = ("resource_spans", "resource_logs", "resource_metrics")
+_SIGNALS = frozenset({"resourceSpans", "batches", "resourceLogs", "resourceMetrics"})
+_SNAKE_SIGNALS = frozenset({"resource_spans", "resource_logs", "resource_metrics"})
 # Jaeger's v3 API and Tempo's v2 API put the document under one of these.
 _WRAPPERS = ("result", "trace")
-SPAN_KINDS = {"internal": 1, "server": 2, "client": 3, "producer": 4, "consumer": 5}
+_SPAN_KINDS = {"internal": 1, "server": 2, "client": 3, "producer": 4, "consumer": 5}
+_ERROR_CODES = frozenset({2, "2", "STATUS_CODE_ERROR", "ERROR", "Error"})
 _SEVERITIES = {"TRACE": 1, "DEBUG": 5, "INFO": 9, "WARN": 13, "ERROR": 17, "FATAL": 21}
-_INSTRUMENTS = {
-    "sum": "sum",
-    "gauge": "gauge",
-    "histogram": "histogram",
-    "exponentialHistogram": "exponential_histogram",
-    "summary": "summary",
-}
+_CUMULATIVE = (2, "AGGREGATION_TEMPORALITY_CUMULATIVE")
+_LATEST = 2**63
+_INSTRUMENTS = ("sum", "gauge", "histogram", "exponential_histogram", "summary")
 
 
-def recognises(document: _Json) -> bool:
-    return not _unwrapped(document).keys().isdisjoint(_SIGNALS + _SNAKE_SIGNALS)
+def recognises(value: dict[str, Any]) -> bool:
+    return not (_SIGNALS | _SNAKE_SIGNALS).isdisjoint(_unwrapped(value))
 
 
-def read(document: _Json, collector: Collector) -> None:
-    """Read one document of any signal. One that is malformed raises `ValueError`."""
-    try:
-        document = _unwrapped(document)
-        if not document.keys().isdisjoint(_SNAKE_SIGNALS):
-            document = _camel_case(document)
-        for origin, scope in _scopes(document, "Spans", collector):
-            for span in scope.get("spans") or ():
-                collector.add(_span(span, origin, collector))
-        for origin, scope in _scopes(document, "Logs", collector):
-            for log in scope.get("logRecords") or ():
-                collector.add_log(_log(log, origin))
-        if collector.detail:
-            for origin, scope in _scopes(document, "Metrics", collector):
-                for metric in scope.get("metrics") or ():
-                    for point in _points(metric, origin):
-                        collector.add_point(point)
-    except KeyError as error:
-        raise ValueError(f"the required field `{error.args[0]}` is missing") from None
-    except (TypeError, AttributeError, RecursionError):
-        raise ValueError("a field has another type than OTLP gives it") from None
+def is_plain(value: dict[str, Any]) -> bool:
+    """Whether a document decodes straight into `wire.Document`, which is much quicker."""
+    return not _SIGNALS.isdisjoint(value)
 
 
-def _unwrapped(document: _Json) -> _Json:
+def read(document: dict[str, Any] | wire.Document, collector: Collector) -> bool:
+    """Read one document, and say whether it had any signal. A malformed one is a `ValueError`."""
+    if isinstance(document, dict):
+        document = _shaped(_unwrapped(document))
+    signals = msgspec.structs.astuple(document)
+    for origin, scope in _scopes(signals, collector):
+        for span in scope.spans or ():
+            collector.add(_span(span, origin, collector))
+        for log in scope.log_records or ():
+            collector.add_log(_log(log, origin))
+        for metric in scope.metrics or ():
+            for point in _points(metric, origin):
+                collector.add_point(point)
+    return signals.count(None) < len(signals)
+
+
+def span_kind(value: object) -> int:
+    word = str(value).lower().removeprefix("span_kind_")
+    return (
+        int(word) if word in ("2", "3", "4", "5") else _SPAN_KINDS.get(word, records.KIND_INTERNAL)
+    )
+
+
+def _unwrapped(document: dict[str, Any]) -> dict[str, Any]:
     inner = first(document, _WRAPPERS)
     return inner if type(inner) is dict else document
+
+
+def _shaped(document: dict[str, Any]) -> wire.Document:
+    try:
+        snake = not _SNAKE_SIGNALS.isdisjoint(document)
+        return msgspec.convert(_camel_case(document) if snake else document, wire.Document)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ValueError(str(error)) from None
 
 
 def _camel_case(value: Any) -> Any:
@@ -74,31 +86,33 @@ def _camel_case(value: Any) -> Any:
     return [_camel_case(item) for item in value] if type(value) is list else value
 
 
-def _scopes(document: _Json, signal: str, collector: Collector) -> Iterator[tuple[Origin, _Json]]:
-    batches = document.get("batches") if signal == "Spans" else None
-    for group in document.get("resource" + signal) or batches or ():
-        resource = _attributes((group.get("resource") or {}).get("attributes"))
-        scopes = group.get("scope" + signal) or group.get("instrumentationLibrary" + signal)
-        for scope in scopes or ():
-            library = scope.get("scope") or scope.get("instrumentationLibrary") or {}
-            name, version = text(library.get("name")), text(library.get("version"))
-            yield collector.origin("otlp", resource, (name or "", version or "")), scope
+def _scopes(
+    signals: tuple[list[wire.Group] | None, ...], collector: Collector
+) -> Iterator[tuple[Origin, wire.Scope]]:
+    for groups in signals:
+        for group in groups or ():
+            resource = _attributes(group.resource.attributes if group.resource else None)
+            spans = group.scope_spans or group.instrumentation_library_spans
+            for scope in spans or group.scope_logs or group.scope_metrics or ():
+                library = scope.scope or scope.instrumentation_library or wire.Library()
+                named = (library.name or "", library.version or "")
+                yield collector.origin("otlp", resource, named), scope
 
 
-def _span(span: _Json, origin: Origin, collector: Collector) -> Span:
-    get = span.get
-    start, end = _time(get("startTimeUnixNano")), _time(get("endTimeUnixNano"))
-    status = get("status")
-    failed = status and status.get("code") in (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
+def _span(span: wire.Span, origin: Origin, collector: Collector) -> Span:
+    start, end = _time(span.start_time_unix_nano), _time(span.end_time_unix_nano)
+    trace_id, span_id, status = _id(span.trace_id), _id(span.span_id), span.status
+    if trace_id is None or span_id is None:
+        raise ValueError("a span's `traceId` or `spanId` is empty or all zeros")
     found = Span(
-        _id(span["traceId"]) or _missing("traceId"),
-        _id(span["spanId"]) or _missing("spanId"),
-        _id(get("parentSpanId")),
-        text(get("name")) or "",
+        trace_id,
+        span_id,
+        _id(span.parent_span_id),
+        span.name,
         start,
         end,
-        "error" if failed else "ok",
-        _attributes(get("attributes")),
+        "error" if status and status.code in _ERROR_CODES else "ok",
+        _attributes(span.attributes),
         origin,
     )
     if start is not None:
@@ -107,41 +121,29 @@ def _span(span: _Json, origin: Origin, collector: Collector) -> Span:
         elif end < start:
             found.end = None
             collector.backwards += 1
-    if events := get("events"):
+    if span.events:
         found.events = [
-            Event(
-                text(event.get("name")) or "",
-                _time(event.get("timeUnixNano")) or start or 0,
-                _attributes(event.get("attributes")),
-            )
-            for event in events
+            Event(e.name, _time(e.time_unix_nano) or start or 0, _attributes(e.attributes))
+            for e in span.events
         ]
     if collector.detail:
         links = [
-            Link(trace_id, span_id, _attributes(link.get("attributes")))
-            for link in get("links") or ()
-            if (trace_id := _id(link.get("traceId"))) and (span_id := _id(link.get("spanId")))
+            Link(trace_id, span_id, _attributes(link.attributes))
+            for link in span.links or ()
+            if (trace_id := _id(link.trace_id)) and (span_id := _id(link.span_id))
         ]
-        found.extras = Extras(span_kind(get("kind")), links or ())
-        if status and status.get("message"):
-            found.content = {foreign.STATUS_MESSAGE: status["message"]}
+        found.extras = Extras(span_kind(span.kind), links or ())
+        if status and status.message:
+            found.content = {foreign.STATUS_MESSAGE: status.message}
     return found
-
-
-def span_kind(value: object) -> int:
-    if value in SPAN_KINDS.values():
-        return int(value)  # type: ignore[call-overload,no-any-return]
-    return SPAN_KINDS.get(str(value).lower().removeprefix("span_kind_"), records.KIND_INTERNAL)
-
-
-def _missing(field: str) -> str:
-    raise KeyError(field)
 
 
 def _id(value: str | None) -> str | None:
     """Lower-case hex. Base64 of 8 or of 16 bytes always ends in padding."""
     if not value:
         return None
+    if value[-1] not in "=0":
+        return value.lower()
     if value[-1] == "=":
         try:
             value = base64.urlsafe_b64decode(value).hex()
@@ -155,73 +157,68 @@ def _time(value: Any) -> int | None:
         return None
     try:
         time = int(value)
-    except (ValueError, OverflowError):
+    except (ValueError, TypeError, OverflowError):
         time = integer(value) or timestamp(value) or -1
-    if not 0 <= time < 2**63:
+    if not 0 <= time < _LATEST:
         raise ValueError("a time is not a number of nanoseconds since 1970")
     return time or None
 
 
-def _attributes(pairs: list[_Json] | None) -> Attributes:
-    found: Attributes = {}
-    for pair in pairs or ():
-        value, key = pair.get("value"), pair["key"]
-        if type(key) is not str:
-            raise TypeError
-        if value:
-            found[key] = value["stringValue"] if "stringValue" in value else _value(value)
-    return found
+def _attributes(pairs: list[wire.Pair] | None) -> Attributes:
+    return {
+        pair.key: pair.value.string_value or _value(pair.value)
+        for pair in pairs or ()
+        if pair.value
+    }
 
 
-def _value(value: _Json | None) -> Any:
-    for kind, held in (value or {}).items():
-        if kind == "intValue":
-            try:
-                return int(held)
-            except (ValueError, TypeError):
-                return number(held)
-        if kind == "doubleValue":
-            return number(held)
-        if kind == "arrayValue":
-            return [_value(item) for item in (held or {}).get("values") or ()]
-        if kind == "kvlistValue":
-            return _attributes((held or {}).get("values"))
-        if kind in ("stringValue", "boolValue", "bytesValue"):
-            return held
-    return None
+def _value(value: wire.Value) -> Any:
+    if value.int_value is not None:
+        try:
+            return int(value.int_value)
+        except (ValueError, TypeError, OverflowError):
+            return number(value.int_value)
+    if value.double_value is not None:
+        return number(value.double_value)
+    if value.array_value:
+        return [_value(item) for item in value.array_value.values or ()]
+    if value.kvlist_value:
+        return _attributes(value.kvlist_value.values)
+    if value.bool_value is not None:
+        return value.bool_value
+    return value.bytes_value or value.string_value
 
 
-def _log(log: _Json, origin: Origin) -> Log:
-    get = log.get
-    attributes, body = _attributes(get("attributes")), _value(get("body"))
-    name = text(attributes.get("event.name") or get("eventName")) or "log"
+def _log(log: wire.Log, origin: Origin) -> Log:
+    attributes, body = _attributes(log.attributes), _value(log.body) if log.body else None
+    name = text(attributes.get("event.name") or log.event_name) or "log"
     # Claude Code's `event.name` lacks the prefix that the body has.
-    if f"claude_code.{name}" in (body, get("eventName")):
+    if f"claude_code.{name}" in (body, log.event_name):
         name = f"claude_code.{name}"
-    severity = integer(get("severityNumber"))
+    severity = integer(log.severity_number)
     if not severity:
-        word = str(get("severityNumber") or get("severityText")).upper()
+        word = str(log.severity_number or log.severity_text).upper()
         severity = next((level for known, level in _SEVERITIES.items() if known in word), 0)
-    time = _time(get("timeUnixNano")) or _time(get("observedTimeUnixNano")) or 0
-    trace_id, span_id = _id(get("traceId")), _id(get("spanId"))
+    time = _time(log.time_unix_nano) or _time(log.observed_time_unix_nano) or 0
+    trace_id, span_id = _id(log.trace_id), _id(log.span_id)
     return Log(name, time, attributes, trace_id, span_id, severity, body, origin.resource)
 
 
-def _points(metric: _Json, origin: Origin) -> Iterator[Point]:
-    for key, instrument in _INSTRUMENTS.items():
-        data = metric.get(key) or {}
-        temporality = data.get("aggregationTemporality")
-        for point in data.get("dataPoints") or ():
+def _points(metric: wire.Metric, origin: Origin) -> Iterator[Point]:
+    for instrument in _INSTRUMENTS:
+        data: wire.Points = getattr(metric, instrument) or wire.Points()
+        for point in data.data_points or ():
+            values = map(number, (point.as_double, point.as_int, point.sum))
             yield Point(
-                text(metric.get("name")) or "",
-                _time(point.get("timeUnixNano")) or 0,
+                metric.name,
+                _time(point.time_unix_nano) or 0,
                 instrument,
-                _attributes(point.get("attributes")),
-                value=number(first(point, ("asDouble", "asInt", "sum"))),
-                count=integer(point.get("count")),
-                unit=text(metric.get("unit")) or "",
-                start=_time(point.get("startTimeUnixNano")),
-                cumulative=temporality in (2, "AGGREGATION_TEMPORALITY_CUMULATIVE"),
+                _attributes(point.attributes),
+                value=next((value for value in values if value is not None), None),
+                count=integer(point.count),
+                unit=metric.unit or "",
+                start=_time(point.start_time_unix_nano),
+                cumulative=data.aggregation_temporality in _CUMULATIVE,
                 resource=origin.resource,
-                monotonic=data.get("isMonotonic") is True,
+                monotonic=data.is_monotonic,
             )

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from sys import intern
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import dialects
 from agent_otel.runs.collector import Collector, read_ours
-from agent_otel.runs.model import SYNTHETIC, TOKEN_FIELDS, Origin, Span, Usage
-from agent_otel.runs.readers.text import Source
-from agent_otel.runs.values import count, first, flag, integer, number, text, timestamp
+from agent_otel.runs.model import SYNTHETIC, Origin, Span, Usage
+from agent_otel.runs.readers.text import Source, explained
+from agent_otel.runs.values import first, flag, integer, text, timestamp
 
-USAGE_KEYS = (*TOKEN_FIELDS, "cost_usd")
 _ORIGIN = Origin("portable")
 _FIELDS = frozenset({"trace_id", "span_id", "parent_span_id", "kind", "name", "status"})
-_EXIT_KEYS = ("exit_code", "tool.exit_code", names.EXIT_CODE)
 _LABEL_KEYS = (names.TOOL_NAME, "tool_name", "skill_name", "target_agent", names.AGENT_NAME)
 _MODEL_KEYS = (names.RESPONSE_MODEL, names.REQUEST_MODEL, "model")
-_USAGE = frozenset(USAGE_KEYS)
+_USAGE = frozenset(Usage.__struct_fields__)
 _RARE = frozenset(
     {
         *dialects.USAGE_KEYS,
@@ -29,6 +28,7 @@ _RARE = frozenset(
         *_MODEL_KEYS,
         "retry_of",
         "verdict",
+        names.EXIT_CODE,
         names.KIND,
         names.OUTCOME,
         names.PERMISSION_DECISION,
@@ -36,6 +36,17 @@ _RARE = frozenset(
         names.SESSION_ID,
     }
 )
+_KNOWN = _RARE | _USAGE | {"exit_code", "tool.exit_code", "synthetic"}
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class _Counts(msgspec.Struct, gc=False):
+    input_tokens: _Count | None = None
+    output_tokens: _Count | None = None
+    cache_read_tokens: _Count | None = None
+    cache_write_tokens: _Count | None = None
+    reasoning_tokens: _Count | None = None
+    cost_usd: Annotated[float, msgspec.Meta(ge=0, le=2**62)] | None = None
 
 
 class Line(msgspec.Struct, gc=False, omit_defaults=True):
@@ -117,19 +128,26 @@ def _span(line: Line) -> Span:
         "ok" if line.status == "ok" else "error",
         attributes,
         _ORIGIN,
+        (),
+        intern(line.kind),
     )
+    if not _KNOWN.isdisjoint(attributes):
+        _read_known(span)
+    return span
+
+
+def _read_known(span: Span) -> None:
+    attributes = span.attributes
     if not _RARE.isdisjoint(attributes):
-        _read_rare(span, line.kind)
-    span.kind = intern(line.kind)
+        _read_rare(span)
     if not _USAGE.isdisjoint(attributes):
         span.usage = _usage(attributes)
-    if (code := first(attributes, _EXIT_KEYS)) is not None:
+    if (code := attributes.get("exit_code", attributes.get("tool.exit_code"))) is not None:
         span.exit_code = integer(code)
         if span.exit_code is None:
             raise ValueError("`exit_code` must be a whole number.")
     if "synthetic" in attributes and flag(attributes.pop("synthetic")):
         attributes[SYNTHETIC] = True
-    return span
 
 
 def _check_time(field: str, given: str | None, read: int | None) -> None:
@@ -137,9 +155,9 @@ def _check_time(field: str, given: str | None, read: int | None) -> None:
         raise ValueError(f"`{field}` must be an ISO 8601 time, such as 2026-07-23T09:00:00Z.")
 
 
-def _read_rare(span: Span, kind: str) -> None:
+def _read_rare(span: Span) -> None:
     attributes = span.attributes
-    attributes[names.KIND] = kind
+    attributes[names.KIND] = span.kind
     read_ours(span)
     span.label = span.label or text(first(attributes, _LABEL_KEYS))
     span.model = span.model or text(first(attributes, _MODEL_KEYS))
@@ -152,12 +170,7 @@ def _read_rare(span: Span, kind: str) -> None:
 
 
 def _usage(attributes: Attributes) -> Usage:
-    given = [*map(attributes.get, USAGE_KEYS)]
-    read: list[Any] = [None if value is None else count(value) for value in given[:-1]]
-    read.append(number(given[-1]))
-    if read.count(None) > given.count(None) or (read[-1] or 0) < 0:
-        pairs = zip(USAGE_KEYS, given, read, strict=True)
-        key = next((k for k, was, now in pairs if now is None and was is not None), "cost_usd")
-        kind = "a number" if key == "cost_usd" else "a whole number"
-        raise ValueError(f"`{key}` must be {kind}, zero or more.")
-    return Usage(*read)
+    try:
+        return Usage(*astuple(msgspec.convert(attributes, _Counts, strict=False)))
+    except msgspec.ValidationError as error:
+        raise ValueError(explained(error)) from None

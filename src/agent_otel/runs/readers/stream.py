@@ -1,6 +1,7 @@
 """What the readers of clients' event streams share: events go in one at a time, spans come out.
 
-The spans use our own attribute names. Commands, arguments and replies go only into `content`.
+The readers fill the spans' columns themselves. Commands, arguments and replies go only
+into `content`.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import Attributes
 from agent_otel.runs.model import MESSAGES, RETRIES, TIMING, Origin, Span
+
+_VERBS = {"model": "chat", "tool": "execute_tool"}
 
 
 class Parent(NamedTuple):
@@ -40,7 +42,6 @@ class StreamReader:
     """Calls `ended` with each span once nothing more can be learnt about it."""
 
     FORMAT: ClassVar[str]
-    SERVICE: ClassVar[str]
 
     def __init__(
         self,
@@ -56,9 +57,9 @@ class StreamReader:
         self._started = started
         self._parent = parent
         self._sessions = sessions or Sessions()
-        self._origin = Origin(self.FORMAT, {"service.name": self.SERVICE})
+        self._origin = Origin(self.FORMAT, {"service.name": self.FORMAT})
         self._session_id: str | None = None
-        self._shared: Attributes = {}
+        self._timing: str | None = None
         self._turn: Span | None = None
         self._replies: list[Any] = []
         self._last_call: tuple[str, str, Any] | None = None
@@ -78,109 +79,106 @@ class StreamReader:
     def _set_time(self, time: int | None, timing: str) -> None:
         self._now = time
         if time is not None:
-            self._latest = max(time, self._latest or 0)
-            self._shared[TIMING] = timing
+            self._timing = timing
+            if self._latest is None or time > self._latest:
+                self._latest = time
 
-    def _open_turn(self, seed: object = None, config: Attributes | None = None) -> Span:
-        session_id, parent = self._session_id, self._parent
-        self._sessions.turns[session_id] += 1
-        seed = seed or self._sessions.turns[session_id]
-        trace_id = derived_id(32, self.FORMAT, session_id, seed, parent)
+    def _open_turn(self, seed: object = None) -> Span:
+        self._sessions.turns[self._session_id] += 1
+        seed = seed or self._sessions.turns[self._session_id]
+        trace_id = derived_id(32, self.FORMAT, self._session_id, seed, self._parent)
         self._next_id = int(trace_id[:12], 16) << 16
-        if session_id:
-            self._shared[names.SESSION_ID] = self._shared[names.CONVERSATION_ID] = session_id
-        if parent and parent.prompt_id:
-            self._shared[names.PROMPT_ID] = parent.prompt_id
         self._replies, self._last_call = [], None
-        attributes = {
-            names.KIND: "interaction",
-            names.OPERATION: "invoke_agent",
-            names.AGENT_NAME: self.SERVICE,
-            MESSAGES: 0,
-            **(config or {}),
-        }
-        trace_id, parent_id, _ = parent or (trace_id, None, None)
-        self._turn = self._new(
-            trace_id, parent_id, f"interaction {self.SERVICE}", attributes, self._now
-        )
+        # A turn takes its ids from above, as any span does.
+        trace_id, parent_id, prompt_id = self._parent or (trace_id, "", None)
+        above = Span(trace_id, parent_id, None, "", None, None, "ok", {}, self._origin)
+        above.prompt_id, above.session_id = prompt_id, self._session_id
+        self._turn = self._open(above, "interaction", self.FORMAT, self._now)
+        self._turn.attributes[MESSAGES] = 0
         return self._turn
 
     def _close_turn(self, turn: Span, outcome: str | None) -> None:
         """With no outcome, the turn was cut off."""
         self._turn = None
         if self._replies:
-            turn.content = {**(turn.content or {}), names.OUTPUT_MESSAGES: self._replies}
+            parts = [[{"type": "text", "content": reply}] for reply in self._replies]
+            keep(turn, names.OUTPUT_MESSAGES, [{"role": "assistant", "parts": p} for p in parts])
+        turn.outcome = outcome
         if outcome is None:
             self._abandon(turn)
         else:
-            turn.attributes[names.OUTCOME] = outcome
             self._close(turn, self._now)
 
-    def _open(self, parent: Span, name: str, attributes: Attributes, start: int | None) -> Span:
-        return self._new(parent.trace_id, parent.span_id, name, attributes, start)
-
-    def _open_tool(
-        self,
-        parent: Span,
-        name: str,
-        call_id: str | None,
-        arguments: Any,
-        start: int | None,
-        *,
-        compared: bool = True,
-    ) -> Span:
-        attributes = {names.KIND: "tool", names.OPERATION: "execute_tool", names.TOOL_NAME: name}
-        if call_id:
-            attributes[names.TOOL_CALL_ID] = call_id
-        tool = self._open(parent, "execute_tool " + name, attributes, start)
-        call = (name, parent.span_id, arguments)
-        self._repeats = (
-            self._repeats + 1 if compared and arguments and call == self._last_call else 0
-        )
-        self._last_call = call
-        if self._repeats:
-            tool.attributes[names.TOOL_REPEATS] = self._repeats
-        tool.content = {names.TOOL_ARGUMENTS: arguments} if arguments else {}
-        return tool
-
-    def _new(
-        self,
-        trace_id: str,
-        parent_id: str | None,
-        name: str,
-        attributes: Attributes,
-        start: int | None,
-    ) -> Span:
+    def _open(self, parent: Span, kind: str, label: str | None, start: int | None) -> Span:
+        """`label` is the name of the tool, hook, skill or model."""
         self._next_id += 1
-        attributes.update(self._shared)
-        span_id = f"{self._next_id:016x}"
-        span = Span(trace_id, span_id, parent_id, name, start, None, "ok", attributes, self._origin)
+        verb = _VERBS.get(kind, kind)
+        span = Span(
+            parent.trace_id,
+            f"{self._next_id:016x}",
+            parent.span_id or None,
+            f"{verb} {label}" if label else verb,
+            start,
+            None,
+            "ok",
+            {TIMING: self._timing} if self._timing else {},
+            self._origin,
+            (),
+            kind,
+            "ended",
+            parent.prompt_id,
+            parent.session_id,
+        )
+        if kind in ("model", "usage"):
+            span.model = label
+        else:
+            span.label = label
         if self._started:
             self._started(span)
         return span
+
+    def _open_tool(
+        self, parent: Span, name: str, arguments: Any, start: int | None, *, compared: bool = True
+    ) -> Span:
+        tool = self._open(parent, "tool", name, start)
+        call = (name, parent.span_id, arguments)
+        if compared and arguments and call == self._last_call:
+            tool.attributes[names.TOOL_REPEATS] = self._repeats = self._repeats + 1
+        else:
+            self._last_call, self._repeats = call, 0
+        if arguments:
+            tool.content = {names.TOOL_ARGUMENTS: arguments}
+        return tool
 
     def _close(self, span: Span, end: int | None) -> None:
         span.end = end if end is None or span.start is None or end > span.start else span.start
         self._ended(span)
 
     def _abandon(self, span: Span) -> None:
-        span.attributes[names.UNFINISHED] = True
+        span.state = "unfinished"
         self._close(span, self._latest)
 
     def _reply(self, turn: Span, said: object) -> None:
         turn.attributes[MESSAGES] += 1
-        self._replies.append({"role": "assistant", "parts": [{"type": "text", "content": said}]})
+        self._replies.append(said)
+
+
+def keep(span: Span, key: str, said: object) -> None:
+    """Add content, which the collector drops unless the switch allows it."""
+    if said:
+        if span.content is None:
+            span.content = {}
+        span.content[key] = said
 
 
 def fail(span: Span, error_type: str, message: object = None) -> None:
     span.status = "error"
     span.attributes[names.ERROR_TYPE] = error_type
-    if message:
-        span.content = {**(span.content or {}), names.EXCEPTION_MESSAGE: message}
+    keep(span, names.EXCEPTION_MESSAGE, message)
 
 
 def exited(span: Span, code: int) -> None:
-    span.attributes[names.EXIT_CODE] = code
+    span.exit_code = code
     if code:
         fail(span, f"exit_{code}")
         span.attributes[names.ERROR_CLASS] = "process_exit"
@@ -188,9 +186,8 @@ def exited(span: Span, code: int) -> None:
 
 def deny(tool: Span) -> None:
     """A denial is the permission system at work, though both clients report it as an error."""
-    tool.status = "ok"
+    tool.status, tool.permission = "ok", "deny"
     tool.attributes.pop(names.ERROR_TYPE, None)
-    tool.attributes[names.PERMISSION_DECISION] = "deny"
 
 
 def retried(turn: Span) -> None:

@@ -85,8 +85,8 @@ class Source:
         for number, value in found:
             try:
                 yield number, msgspec.convert(value, shape)
-            except msgspec.ValidationError as error:
-                raise self.error(number, _explained(error)) from None
+            except (msgspec.ValidationError, RecursionError) as error:
+                raise self.error(number, explained(error)) from None
 
     def _repair(self, number: int, line: bytes) -> list[tuple[int, Any]]:
         """The values that start on a line which is not plainly one JSON object."""
@@ -138,8 +138,8 @@ class Source:
                 if _ESCAPED_SURROGATE.search(text, position, end):
                     spelled = json.dumps(value, ensure_ascii=False)
                     value = json.loads(_LONE_SURROGATE.sub("\ufffd", spelled))
-            except RecursionError:
-                raise self.error(number, "the JSON is nested too deeply.") from None
+            except RecursionError as error:
+                raise self.error(number, explained(error)) from None
             except json.JSONDecodeError:
                 raise
             except ValueError:
@@ -186,6 +186,9 @@ def _ends_early(error: json.JSONDecodeError) -> bool:
     return error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.\\+-]{0,6}", left) is not None
 
 
-def _explained(error: msgspec.ValidationError) -> str:
+def explained(error: Exception) -> str:
+    """The cause of a refusal. msgspec's messages name fields and types, never values."""
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply."
     cause = str(error).replace("Object missing required field", "missing required field")
     return cause.replace(" - at `$.", " in `") + "."
