@@ -10,6 +10,7 @@ from agent_otel.cli import terminal
 from agent_otel.cli.views import lines, turns
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
+from agent_otel.runs.summary import summary_of
 
 
 @click.command(epilog=source.SOURCES_HELP)
@@ -26,16 +27,13 @@ from agent_otel.runs.findings import findings_of
 def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int) -> None:
     """List the latest turns, newest first."""
     found = source.load(sources, everywhere, last=last + 1).turns[::-1]
-    latest = found[:last]
+    latest = [(turn, facts_of(turn), findings_of(turn)) for turn in found[:last]]
     if as_json:
         terminal.print_json(
-            [
-                {**msgspec.structs.asdict(facts_of(turn)), "findings": findings_of(turn)}
-                for turn in latest
-            ]
+            [{**msgspec.structs.asdict(facts), "findings": noted} for _, facts, noted in latest]
         )
-    elif latest:
-        lines.print_lines(turns.turn_table(latest, lines.terminal_width(), worktrees=everywhere))
+    elif rows := [summary_of(*known) for known in latest]:
+        lines.print_lines(turns.turn_table(rows, lines.terminal_width(), turns.short_ids(rows)))
     else:
         turns.say_there_are_none(sources)
     if len(found) > last:

@@ -8,7 +8,7 @@ import click
 
 from agent_otel.cli import sources as source
 from agent_otel.cli import terminal
-from agent_otel.cli.views import lines, turns
+from agent_otel.cli.views import lines, pages, turns
 from agent_otel.cli.views.turn import styled, turn_data
 from agent_otel.runs.model import Turn
 
@@ -17,12 +17,7 @@ _TREE_LINES = 150
 
 @click.command(epilog=source.SOURCES_HELP)
 @source.source_options
-@click.option(
-    "--html",
-    "page",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="Write a waterfall page to FILE.",
-)
+@pages.html_option("Write a waterfall page to FILE.")
 @click.option("--full", is_flag=True, help="Fold no spans.")
 @click.option("--content", is_flag=True, help="Add prompts, arguments and results, if captured.")
 def command(
@@ -43,7 +38,7 @@ def command(
             raise source.InputError("there is no turn to show.")
         turns.say_there_are_none(sources)
     elif page:
-        from agent_otel.cli.views import pages, waterfall
+        from agent_otel.cli.views import waterfall
 
         # A page is made to be passed on, so content that was captured for this machine only
         # goes into one only when it is asked for.

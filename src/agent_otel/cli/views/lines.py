@@ -43,7 +43,7 @@ Line = list[Piece]
 class Column(NamedTuple):
     title: str
     right: bool = False
-    # When the table is too wide, the most spare columns go first. Those at 0 never go.
+    # When the table is too wide, empty columns go first, then the most spare. Those at 0 never go.
     spare: int = 0
     # It may be cut down to this many cells.
     least: int | None = None
@@ -104,7 +104,10 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Piece]], width: int
         )
         return sum(wanted) + len(_GAP) * (len(sizes) - 1) - width
 
-    for at in sorted(sizes, key=lambda at: -columns[at].spare):
+    def worth(at: int) -> tuple[bool, int]:
+        return any(row[at].text != terminal.UNKNOWN for row in rows), -columns[at].spare
+
+    for at in sorted(sizes, key=worth):
         if columns[at].spare and excess(shrunk=True) > 0:
             del sizes[at]
     for at in reversed(sizes):

@@ -39,6 +39,13 @@ def group(span: Span) -> str:
     return "agent" if span.kind in AGENTS else _GROUPS.get(span.kind, "other")
 
 
+def took(turn: Turn, span: Span) -> str:
+    """A span that has not ended took more than the time for which it was seen."""
+    if span.duration_ms is None:
+        return duration(turn.duration_ms if span is turn.root else None)
+    return ("" if span.state == "ended" else ">") + duration(span.duration_ms)
+
+
 def outcome(word: str) -> Piece:
     """An outcome or a state. One that asks for a look, such as needs_review, is no failure."""
     return Piece(safe(word, _LONGEST_VALUE), _OUTCOME_TONES.get(word, "warn"))
@@ -62,7 +69,7 @@ class Notes:
         self._beneath = _usage_of_subagents(turn)
 
     def of(self, span: Span) -> list[Piece]:
-        """The most important first."""
+        """Those that tell of trouble come first."""
         notes = [*_result(span), *_permission(span)]
         if span in self._attempts:
             notes.append(Piece(f"retry {self._attempts[span]}", "warn"))
@@ -72,7 +79,7 @@ class Notes:
                 notes.append(Piece(money(usage.cost_usd)))
         for describe in (_repeats, _attribution, _tool, _context, _judgement, _others):
             notes += describe(span)
-        return notes
+        return sorted(notes, key=lambda note: note.tone not in ("bad", "warn"))
 
 
 def _attempts(turn: Turn) -> dict[Span, int]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from rich.cells import cell_len
 
-from agent_otel.cli.terminal import duration, safe
+from agent_otel.cli.terminal import safe
 from agent_otel.cli.views import folding, notes
 from agent_otel.cli.views.lines import Line, Piece, cut, flowed, joined, padded, plain
 from agent_otel.runs.model import Span, Turn
@@ -100,11 +100,7 @@ class _Drawing:
     def _time(self, span: Span) -> Line:
         if not self.timed:
             return []
-        whole = span is self.turn.root and span.duration_ms is None
-        spent = duration(self.turn.duration_ms if whole else span.duration_ms)
-        if span.state != "ended" and span.duration_ms is not None:
-            spent = ">" + spent
-        line = [Piece(padded(spent, _TIME, right=True))]
+        line = [Piece(padded(notes.took(self.turn, span), _TIME, right=True))]
         if self.bar:
             tone = "bad" if span.status == "error" else notes.group(span)
             line.append(Piece(" " + self._bar(span).ljust(self.bar), tone))

@@ -13,7 +13,7 @@ from agent_otel.cli.views.tree import tree
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
 from agent_otel.runs.model import NO_USAGE, TIMING, Span, Turn, Usage
-from agent_otel.runs.standing import turn_outcome
+from agent_otel.runs.summary import turn_outcome
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.runs.values import counted
 
@@ -94,15 +94,27 @@ def about(turn: Turn, facts: Facts) -> list[str]:
     return said + ["synthetic"] * facts.synthetic
 
 
-def time_parts(split: TimeSplit) -> list[tuple[str, str, float]]:
-    """The name, colour group and milliseconds of each part that was seen."""
-    parts = (
+def turn_time(turn: Turn) -> str | None:
+    suffix = {"running": " so far", "unfinished": " at least"}.get(turn.state, "")
+    return None if turn.duration_ms is None else duration(turn.duration_ms) + suffix
+
+
+def time_shares(split: TimeSplit) -> list[tuple[Piece, float]]:
+    """Each part of the time that was seen, in words and as a share. Empty if "other" is all."""
+    named = (
         ("model", "model", split.model_ms),
         ("tools", "tool", split.tool_ms),
         ("waiting for permission", "wait", split.permission_wait_ms),
-        ("other", "other", split.other_ms),
+        ("other", "other", split.other_ms or None),
     )
-    return [(name, group, spent) for name, group, spent in parts if spent is not None]
+    parts = [(name, group, spent) for name, group, spent in named if spent is not None]
+    whole = sum(spent for _, _, spent in parts)
+    if not whole or parts[0][1] == "other":
+        return []
+    return [
+        (Piece(f"{name} {duration(spent)} ({spent / whole:.0%})", group), spent / whole)
+        for name, group, spent in parts
+    ]
 
 
 def timing_caveats(turn: Turn) -> list[str]:
@@ -110,18 +122,22 @@ def timing_caveats(turn: Turn) -> list[str]:
     return [said for timing, said in _TIMINGS.items() if timing in timings]
 
 
-def usage_words(usage: Usage) -> list[Piece]:
+def token_words(usage: Usage) -> list[Piece]:
     def with_parts(total: int | None, way: str, **parts: int | None) -> list[Piece]:
         within = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in parts.items() if n)
         said = f"{number(total)} {way}" + (f" ({within})" if within else "")
         return [] if total is None else [Piece(said)]
 
-    said = with_parts(
+    return with_parts(
         usage.input_tokens,
         "in",
         cached=usage.cache_read_tokens,
         cache_write=usage.cache_write_tokens,
     ) + with_parts(usage.output_tokens, "out", reasoning=usage.reasoning_tokens)
+
+
+def usage_words(usage: Usage) -> list[Piece]:
+    said = token_words(usage)
     if usage.cost_usd is not None:
         return [*said, Piece(money(usage.cost_usd))]
     return [*said, Piece("cost not reported" if said else "not reported", "quiet")]
@@ -139,13 +155,10 @@ def calls(facts: Facts) -> list[Piece]:
 
 
 def _time(turn: Turn, facts: Facts) -> list[Piece]:
-    whole = facts.duration_ms
+    whole = turn_time(turn)
     if whole is None:
         return [Piece("this source has no times", "quiet")]
-    suffix = {"running": " so far", "unfinished": " at least"}.get(turn.state, "")
-    said = [Piece(duration(whole) + suffix)]
-    for name, group, spent in time_parts(facts.time) if whole else ():
-        said.append(Piece(f"{name} {duration(spent)} ({spent / whole:.0%})", group))
+    said = [Piece(whole), *(piece for piece, _ in time_shares(facts.time))]
     return said + [Piece(caveat, "quiet") for caveat in timing_caveats(turn)]
 
 

@@ -1,0 +1,90 @@
+"""What both pages share: one file, whose own policy lets it load nothing and run only our script.
+
+Users' text reaches a page in two ways only: through Jinja's escaping, and as JSON that the
+script puts into text nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from agent_otel.cli import terminal
+from agent_otel.cli.sources import InputError
+from agent_otel.cli.views.turn import time_shares
+from agent_otel.runs.timing import TimeSplit
+from agent_otel.version import __version__
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def html_option(help: str) -> Callable[[_Command], _Command]:
+    """Give a command the parameter `page`."""
+    file = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+    return click.option("--html", "page", type=file, help=help)
+
+
+def render(name: str, data: object, **context: object) -> str:
+    """Fill web/NAME.html, with the style and script of that name and `data` for the script."""
+    from importlib.resources import files
+
+    import jinja2
+
+    web = files(__package__) / "web"
+
+    def read(file: str) -> str:
+        return (web / file).read_text("utf-8")
+
+    style, script = (read(f"base.{kind}") + read(f"{name}.{kind}") for kind in ("css", "js"))
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    policy = (
+        f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}';"
+        " img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return environment.get_template(f"{name}.html").render(
+        style=style, script=script, policy=policy, data=data, version=__version__, **context
+    )
+
+
+def time_bar(split: TimeSplit) -> list[dict[str, Any]]:
+    """The parts of a stacked bar that is 100 wide."""
+    parts = time_shares(split)
+    lefts = accumulate((100 * share for _, share in parts), initial=0.0)
+    return [
+        {"text": piece.text, "group": piece.tone, "left": left, "width": 100 * share}
+        for (piece, share), left in zip(parts, lefts, strict=False)
+    ]
+
+
+def write(path: Path, page: str) -> None:
+    if path == Path("-"):
+        terminal.echo(page.encode("ascii", "xmlcharrefreplace").decode())
+        return
+    try:
+        # `show --html run.jsonl` is an easy slip for `show run.jsonl --html run.html`.
+        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(
+                f"{path}: this file exists and is no page. Name one that ends in .html."
+            )
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    terminal.notice(f"wrote {path}")
+
+
+def _digest(text: str) -> str:
+    import base64
+    import hashlib
+
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

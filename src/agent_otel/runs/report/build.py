@@ -1,0 +1,219 @@
+"""Outcomes, cost, latency and findings over many turns. docs/viewing.md defines each figure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Final
+
+import msgspec
+
+from agent_otel.runs.facts import facts_of
+from agent_otel.runs.findings import findings_of
+from agent_otel.runs.model import Turn, Usage, total_usage
+from agent_otel.runs.report.figures import (
+    Count,
+    Figure,
+    Members,
+    Spending,
+    TaskSpending,
+    ToolSpending,
+    Value,
+    percentile,
+    plus,
+)
+from agent_otel.runs.report.spending import Ledger
+from agent_otel.runs.summary import NOT_STATED, Summary, summary_of
+from agent_otel.runs.timing import TimeSplit
+
+# Turns that are not over, or whose outcome nobody stated, say nothing about completion.
+_UNDECIDED: Final = frozenset({"running", "suspended", NOT_STATED})
+# Outcomes that a turn gets even if its harness never states one.
+_UNASKED: Final = frozenset({"failed", "cancelled", "unfinished"})
+
+
+class Report(msgspec.Struct, kw_only=True):
+    turn_count: int
+    spans: int
+    start: int | None
+    end: int | None
+    synthetic: bool
+    usage: Usage
+    time: TimeSplit
+    outcomes: list[Count]
+    # Reviewed turns, by what was reported and what the review said.
+    reviews: list[Count]
+    # Its turns are the completed ones.
+    completion_rate: Value
+    completion_rate_after_review: Value
+    review_queue: Figure
+    # Turns that report no cost, or none for some of their model calls.
+    cost_unknown: Figure
+    cost_per_completed_task: Value
+    # The value is their share of all reported cost.
+    costliest: Value
+    # "p50" and "p95". The turns of each are those at or above it.
+    steps: dict[str, Value]
+    duration_ms: dict[str, Value]
+    # Turns whose source does not show model calls, so that their steps are a lower bound.
+    steps_partly_seen: Figure
+    by_task: list[TaskSpending]
+    by_step: list[Spending]
+    by_tool: list[ToolSpending]
+    by_model: list[Spending]
+    by_retry: list[Spending]
+    findings: list[Count]
+    turns: list[Summary]
+
+    def figures(self) -> Iterator[Figure]:
+        yield Figure(key="all", turns=Members(range(self.turn_count)))
+        for value in msgspec.structs.astuple(self):
+            if isinstance(value, dict):
+                value = list(value.values())
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, Figure):
+                    yield item
+
+    def as_data(self) -> Any:
+        """Plain data, in which each figure names its turns by id."""
+        ids = [turn.id for turn in self.turns]
+        return msgspec.to_builtins(
+            self, enc_hook=lambda members: [ids[at] for at in members.places]
+        )
+
+
+def report_of(turns: Sequence[Turn]) -> Report:
+    ledger = Ledger()
+    rows: list[Summary] = []
+    usages: list[Usage] = []
+    time: list[float | None] = [None] * len(TimeSplit.__struct_fields__)
+    unpriced, partly_seen = Members(), Members()
+    synthetic = False
+    for place, turn in enumerate(turns):
+        facts = facts_of(turn)
+        rows.append(summary_of(turn, facts, findings_of(turn)))
+        ledger.add(place, turn, facts)
+        usages.append(facts.usage)
+        time = list(map(plus, time, msgspec.structs.astuple(facts.time)))
+        synthetic |= facts.synthetic
+        if facts.usage.cost_usd is None or _has_unpriced_calls(turn):
+            unpriced.add(place)
+        if "model_calls" in facts.unseen:
+            partly_seen.add(place)
+
+    everyone = range(len(rows))
+    unknown = set(unpriced.places)
+    reported = [row.outcome for row in rows]
+    verdicts = [row.reviewed_outcome or row.outcome for row in rows]
+    ended = [place for place in everyone if turns[place].state == "ended"]
+    tasks = ledger.tasks.finished()
+    for task in tasks:
+        rate = _completion(task.key, reported, task.turns.places)
+        task.completion_rate, task.completed, task.decided = (
+            rate.value,
+            len(rate.turns),
+            rate.out_of,
+        )
+        task.cost_per_completed_usd = _cost_per_completed(rows, task.turns.places, unknown).value
+    usage = total_usage(usages)
+    return Report(
+        turn_count=len(rows),
+        spans=sum(len(turn.spans) for turn in turns),
+        start=min((turn.start for turn in turns if turn.start is not None), default=None),
+        end=max((turn.end for turn in turns if turn.end is not None), default=None),
+        synthetic=synthetic,
+        usage=msgspec.structs.replace(usage, cost_usd=usage.cost_usd and round(usage.cost_usd, 9)),
+        time=TimeSplit(*time),
+        outcomes=_counts("outcome", enumerate(reported)),
+        reviews=_counts(
+            "review",
+            (
+                (place, f"{row.outcome}:{row.reviewed_outcome}")
+                for place, row in enumerate(rows)
+                if row.reviewed_outcome
+            ),
+        ),
+        completion_rate=_completion("completed", reported, everyone),
+        completion_rate_after_review=_completion("completed-after-review", verdicts, everyone),
+        review_queue=Figure(
+            key="review-queue",
+            turns=Members(place for place in everyone if verdicts[place] == "needs_review"),
+        ),
+        cost_unknown=Figure(key="cost-unknown", turns=unpriced),
+        cost_per_completed_task=_cost_per_completed(rows, everyone, unknown),
+        costliest=_costliest(rows),
+        steps=_percentiles("steps", {place: rows[place].steps for place in ended}),
+        duration_ms=_percentiles("time", {place: rows[place].duration_ms for place in ended}),
+        steps_partly_seen=Figure(key="steps-partly-seen", turns=partly_seen),
+        by_task=tasks,
+        by_step=ledger.steps.finished(),
+        by_tool=ledger.tools.finished(),
+        by_model=ledger.models.finished(),
+        by_retry=ledger.attempts.finished(),
+        findings=_counts(
+            "finding", ((place, code) for place, row in enumerate(rows) for code in row.findings)
+        ),
+        turns=rows,
+    )
+
+
+def _has_unpriced_calls(turn: Turn) -> bool:
+    """Whether a model call has no cost, in a turn that is not priced as a whole."""
+    found = False
+    for span in turn.spans:
+        priced = span.usage is not None and span.usage.cost_usd is not None
+        if span.kind == "model":
+            found |= not priced and (span.usage is not None or span.status != "error")
+        elif priced and span.kind != "tool":
+            return False
+    return found
+
+
+def _counts(by: str, named: Iterable[tuple[int, str]]) -> list[Count]:
+    counts: dict[str, Count] = {}
+    for place, name in named:
+        if name not in counts:
+            counts[name] = Count(key=f"{by}={name}", name=name)
+        counts[name].count += 1
+        counts[name].turns.add(place)
+    return sorted(counts.values(), key=lambda count: (-count.count, count.name))
+
+
+def _completion(key: str, outcomes: list[str], places: Sequence[int]) -> Value:
+    decided = [place for place in places if outcomes[place] not in _UNDECIDED]
+    seen = {outcomes[place] for place in places}
+    if NOT_STATED in seen and seen <= _UNDECIDED | _UNASKED:
+        # Only the failures of a harness that states no outcomes are known: 0% would be false.
+        decided = []
+    completed = Members(place for place in decided if outcomes[place] == "completed")
+    rate = len(completed) / len(decided) if decided else None
+    return Value(key=key, turns=completed, value=rate, out_of=len(decided))
+
+
+def _cost_per_completed(rows: list[Summary], places: Sequence[int], unknown: set[int]) -> Value:
+    """What the attempts cost, whatever came of them, for each one that completed."""
+    counted = [at for at in places if at not in unknown and rows[at].outcome not in _UNDECIDED]
+    completed = sum(rows[at].outcome == "completed" for at in counted)
+    cost = math.fsum(rows[at].cost_usd or 0 for at in counted)
+    value = round(cost / completed, 12) if completed else None
+    return Value(key="cost-per-completed", turns=Members(counted), value=value, out_of=len(counted))
+
+
+def _costliest(rows: list[Summary]) -> Value:
+    costs = {place: row.cost_usd for place, row in enumerate(rows) if row.cost_usd is not None}
+    top = sorted(costs, key=costs.__getitem__, reverse=True)[: math.ceil(len(costs) / 100)]
+    total = math.fsum(costs.values())
+    share = math.fsum(costs[place] for place in top) / total if total else None
+    return Value(key="costliest", turns=Members(top), value=share, out_of=len(costs))
+
+
+def _percentiles(by: str, measured: dict[int, float | None]) -> dict[str, Value]:
+    values = {place: value for place, value in measured.items() if value is not None}
+    ordered = sorted(values.values())
+    found = {}
+    for percent in (50, 95):
+        bound = percentile(ordered, percent)
+        above = Members(place for place, value in values.items() if value >= (bound or 0))
+        name = f"p{percent}"
+        found[name] = Value(key=f"{by}={name}", turns=above, value=bound, out_of=len(values))
+    return found

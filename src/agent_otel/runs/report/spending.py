@@ -1,0 +1,168 @@
+"""Divides tokens and cost among tasks, steps, models, tools and retries.
+
+Each division adds up to the whole. A tool has no price of its own, so it is charged with the
+first model call that its agent made after it ended: the call that read its result. Tools that
+were read together share that call evenly. A call that read no result is charged to the tool that
+it ran beneath, if any. A charge goes to retries if the call, the tool that it is charged to, or a
+span above either is a retry.
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import Final, Generic, NamedTuple, TypeVar
+
+from agent_otel import conventions as names
+from agent_otel.runs.facts import Facts
+from agent_otel.runs.model import Span, Turn, Usage
+from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile, plus
+
+NONE: Final = "(none)"
+# For what a source reports of a whole turn or agent, and not of its calls.
+UNDIVIDED: Final = "(not by call)"
+FIRST_ATTEMPTS: Final = "first attempts"
+RETRIES: Final = "retries"
+
+_S = TypeVar("_S", bound=Spending)
+_AGENTS = frozenset({"interaction", "subagent", "agent"})
+
+
+class Division(Generic[_S]):
+    def __init__(self, by: str, kind: type[_S]) -> None:
+        self._by, self._kind = by, kind
+        self._parts: dict[str, _S] = {}
+        self._durations: dict[str, list[float]] = {}
+
+    def part(self, name: str, place: int) -> _S:
+        part = self._parts.get(name)
+        if part is None:
+            part = self._parts[name] = self._kind(key=f"{self._by}={name}", name=name)
+            self._durations[name] = []
+        part.turns.add(place)
+        return part
+
+    def count(self, name: str, place: int, duration_ms: float | None) -> _S:
+        part = self.part(name, place)
+        part.count += 1
+        if duration_ms is not None:
+            self._durations[name].append(duration_ms)
+        return part
+
+    def charge(self, name: str, place: int, usage: Usage, share: float = 1) -> None:
+        part = self.part(name, place)
+        if usage.input_tokens is not None:
+            part.input_tokens = (part.input_tokens or 0) + usage.input_tokens * share
+        if usage.output_tokens is not None:
+            part.output_tokens = (part.output_tokens or 0) + usage.output_tokens * share
+        if usage.cost_usd is not None:
+            part.cost_usd = (part.cost_usd or 0) + usage.cost_usd * share
+
+    def finished(self) -> list[_S]:
+        """The costliest first."""
+        for name, part in self._parts.items():
+            durations = sorted(self._durations[name])
+            part.p50_ms, part.p95_ms = percentile(durations, 50), percentile(durations, 95)
+            part.input_tokens = part.input_tokens and round(part.input_tokens)
+            part.output_tokens = part.output_tokens and round(part.output_tokens)
+            part.cost_usd = part.cost_usd and round(part.cost_usd, 12)
+        return sorted(
+            self._parts.values(),
+            key=lambda p: (-(p.cost_usd or 0), -(p.input_tokens or 0), -p.count, p.name),
+        )
+
+
+class _Within(NamedTuple):
+    """What encloses a span."""
+
+    step: str
+    tool: str
+    retry: bool
+    # A heap of this agent's tool calls that no model call has read: end, order, name, retry.
+    unread: list[tuple[int, int, str, bool]]
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.tasks = Division("task", TaskSpending)
+        self.steps = Division("step", Spending)
+        self.models = Division("model", Spending)
+        self.tools = Division("tool", ToolSpending)
+        self.attempts = Division("retry", Spending)
+
+    def add(self, place: int, turn: Turn, facts: Facts) -> None:
+        task = facts.task or NONE
+        self.tasks.count(task, place, facts.duration_ms if facts.state == "ended" else None)
+        self.tasks.charge(task, place, facts.usage)
+        if facts.retries:
+            self.attempts.part(RETRIES, place).count += facts.retries
+        waits = _waits(turn)
+        path = [_Within(NONE, NONE, False, [])]
+        for order, span in enumerate(turn.spans):
+            del path[span.depth + 1 :]
+            within, kind = path[-1], span.kind
+            if span.noted and names.RETRY_OF in span.attributes:
+                within = within._replace(retry=True)
+            if kind == "model":
+                self.models.count(span.model or NONE, place, _took(span))
+                self._charge_call(place, span, within)
+            elif kind == "tool":
+                name = span.label or span.name
+                self._count_tool(place, name, span, waits.get(span, 0), facts)
+                heapq.heappush(within.unread, (span.end or 0, order, name, within.retry))
+                within = _Within(within.step, name, within.retry, [])
+            elif kind == "step":
+                within = within._replace(step=span.label or span.name)
+                self.steps.count(within.step, place, _took(span))
+            elif kind in _AGENTS and not span.attributes.get(names.RESUMED):
+                within = _Within(within.step, within.tool, within.retry, [])
+            if span.usage and kind != "model":
+                self._charge_total(place, span, span.usage, within)
+            path.append(within)
+
+    def _count_tool(self, place: int, name: str, span: Span, waited: float, facts: Facts) -> None:
+        took, denied = _took(span), span.permission == "deny"
+        ran = None if took is None or denied else max(0, took - waited)
+        part = self.tools.count(name, place, ran)
+        part.denied += denied
+        if facts.failed_tool_calls is not None:
+            part.failed = (part.failed or 0) + (span.status == "error" and not denied)
+
+    def _charge_call(self, place: int, span: Span, within: _Within) -> None:
+        read, unread = [], within.unread
+        while unread and (span.start is None or unread[0][0] <= span.start):
+            read.append(heapq.heappop(unread)[2:])
+        usage = span.usage
+        if usage is None:
+            return
+        self.models.charge(span.model or NONE, place, usage)
+        self.steps.charge(within.step, place, usage)
+        self._note_inside(place, usage, within)
+        share = 1 / len(read) if len(read) > 1 else 1
+        for tool, retry in read or [(within.tool, False)]:
+            self.tools.charge(tool, place, usage, share)
+            attempt = RETRIES if retry or within.retry else FIRST_ATTEMPTS
+            self.attempts.charge(attempt, place, usage, share)
+
+    def _charge_total(self, place: int, span: Span, usage: Usage, within: _Within) -> None:
+        self.models.charge(span.model or UNDIVIDED, place, usage)
+        self.steps.charge(within.step, place, usage)
+        self.tools.charge(UNDIVIDED if within.tool == NONE else within.tool, place, usage)
+        self.attempts.charge(RETRIES if within.retry else UNDIVIDED, place, usage)
+        self._note_inside(place, usage, within)
+
+    def _note_inside(self, place: int, usage: Usage, within: _Within) -> None:
+        if within.tool != NONE:
+            part = self.tools.part(within.tool, place)
+            part.inside_usd = plus(part.inside_usd, usage.cost_usd)
+
+
+def _took(span: Span) -> float | None:
+    return span.duration_ms if span.state == "ended" else None
+
+
+def _waits(turn: Turn) -> dict[Span | None, float]:
+    waited: dict[Span | None, float] = {}
+    for span, holder in zip(turn.spans, turn.holders, strict=True):
+        if span.kind == "permission_wait":
+            waited[holder] = waited.get(holder, 0) + (span.duration_ms or 0)
+    return waited

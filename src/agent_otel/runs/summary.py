@@ -1,0 +1,59 @@
+"""A turn in one row, as it is listed and counted."""
+
+from __future__ import annotations
+
+from typing import Final
+
+import msgspec
+
+from agent_otel.runs.facts import Facts
+from agent_otel.runs.findings import Finding
+from agent_otel.runs.model import Turn
+
+NOT_STATED: Final = "ended"
+
+
+class Summary(msgspec.Struct, gc=False):
+    id: str
+    trace_id: str
+    start: int | None
+    name: str
+    task: str | None
+    outcome: str
+    reviewed_outcome: str | None
+    duration_ms: float | None
+    steps: int
+    errors: int
+    # Input plus output.
+    tokens: int | None
+    cost_usd: float | None
+    # The code of each finding.
+    findings: tuple[str, ...]
+    worktree: str | None
+
+
+def turn_outcome(turn: Turn) -> str:
+    """Its state while it is open, else its stated outcome, else "failed" or "ended"."""
+    if turn.state != "ended":
+        return turn.state
+    return turn.outcome or ("failed" if turn.failed else NOT_STATED)
+
+
+def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
+    counts = [n for n in (facts.usage.input_tokens, facts.usage.output_tokens) if n is not None]
+    return Summary(
+        id=facts.id,
+        trace_id=facts.trace_id,
+        start=facts.start,
+        name=": ".join(filter(None, (facts.agent, facts.task))) or facts.name,
+        task=facts.task,
+        outcome=turn_outcome(turn),
+        reviewed_outcome=facts.reviewed_outcome,
+        duration_ms=facts.duration_ms,
+        steps=facts.steps,
+        errors=sum(facts.errors.values()),
+        tokens=sum(counts) if counts else None,
+        cost_usd=facts.usage.cost_usd,
+        findings=tuple(finding.code for finding in findings),
+        worktree=turn.root.origin.worktree,
+    )
