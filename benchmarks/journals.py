@@ -1,6 +1,6 @@
 """Generates large journals quickly, with the records that the recorder writes.
 
-python benchmarks/journals.py FOLDER SPANS [WRITERS]
+python -m benchmarks.journals FOLDER SPANS [WRITERS]
 """
 
 import os

@@ -1,8 +1,6 @@
 """How fast `audit`, `list` and `show` read, in CPU time of whole processes.
 
-    python benchmarks/reading.py [--spans 1000000] [--formats journal,otlp,...]
-
-It prints one row for each figure, and exits 1 if a figure misses its target.
+python -m benchmarks.reading [--spans N] [FORMAT...]
 """
 
 import argparse
@@ -14,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from journals import SPANS_PER_TURN, TURN_NS, turn_records, write_journal
-
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.runs.values import iso
+from benchmarks.journals import SPANS_PER_TURN, TURN_NS, turn_records, write_journal
+from benchmarks.tables import print_table
 
 PLAIN_PARSE = """
 import json, pathlib, sys
@@ -143,6 +141,7 @@ LINES = {
     "codex": codex_lines,
     "claude-code": claude_lines,
 }
+FORMATS = ("journal", *LINES, "browsing")
 
 
 def write(folder, name, spans, writers=1):
@@ -203,25 +202,17 @@ def browsing_rows(spans, repeats):
             yield f"{verb}, {writers:,} writers: against one turn ({times})", took / small[verb], 2
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--spans", type=int, default=1_000_000)
-    parser.add_argument("--formats", default=",".join(["journal", *LINES, "browsing"]))
-    parser.add_argument("--repeats", type=int, default=1)
-    options = parser.parse_args()
-    print(f"{options.spans:,} spans")
-    missed = False
-    for name in options.formats.split(","):
-        if name == "browsing":
-            rows = browsing_rows(options.spans, max(5, options.repeats))
-        else:
-            rows = audit_rows(name, options.spans, options.repeats)
-        for label, value, target in rows:
-            missed |= value > target
-            verdict = "MISSED" if value > target else "ok"
-            print(f"{label:<66} {value:8.2f}  at most {target:<5} {verdict}", flush=True)
-    return int(missed)
+def main(quick=False, spans=None, formats=FORMATS):
+    spans = spans or (100_000 if quick else 1_000_000)
+    rows = []
+    for name in formats:
+        rows += browsing_rows(spans, 5) if name == "browsing" else audit_rows(name, spans, 2)
+    verdicts = [(*row, "met" if row[1] <= row[2] else "missed") for row in rows]
+    print_table((f"Reading {spans:,} spans", "Measured", "At most", "Target"), verdicts)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--spans", type=int)
+    parser.add_argument("formats", nargs="*", default=FORMATS, help=", ".join(FORMATS))
+    main(**vars(parser.parse_args()))

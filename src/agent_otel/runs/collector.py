@@ -131,8 +131,9 @@ class Collector:
         span.content = None
         span.extras = NO_EXTRAS
         if noted or span.kind in ("interaction", "agent", "decision") or span.status == "error":
-            kept = {key: attributes[key] for key in filter(_is_kept, attributes)}
-            span.attributes = (kept if screened or not kept else foreign.split(kept)[0]) or _NOTHING
+            keys, plain = _kept_keys(tuple(attributes))
+            kept = {key: attributes[key] for key in keys} if keys else _NOTHING
+            span.attributes = kept if screened or plain else foreign.split(kept)[0]
         else:
             span.attributes = _NOTHING
         return span
@@ -180,9 +181,11 @@ class Collector:
         return foreign.scrubbed(content) if self.content and content else None
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_kept(key: str) -> bool:
-    return key in _NOTED or key.startswith(_KEPT_PREFIXES)
+@functools.lru_cache(maxsize=1024)
+def _kept_keys(present: tuple[str, ...]) -> tuple[list[str], bool]:
+    """The keys that facts and findings read, and whether none of them can hold a user's text."""
+    keys = [key for key in present if key in _NOTED or key.startswith(_KEPT_PREFIXES)]
+    return keys, set(keys) <= {MESSAGES, SYNTHETIC, UNSEEN, names.DURATION_MS}
 
 
 def read_ours(span: Span) -> None:

@@ -51,7 +51,7 @@ _STATED_KINDS = {
     "ai.generateobject": "agent",
     "ai.streamobject": "agent",
 }
-_CLAUDE_KINDS = {
+CLAUDE_KINDS = {
     "claude_code.interaction": "interaction",
     "claude_code.llm_request": "model",
     "claude_code.tool": "tool",
@@ -166,7 +166,7 @@ def interpret(span: Span) -> None:
     if names.EXIT_CODE in attributes:
         span.exit_code = integer(attributes[names.EXIT_CODE])
 
-    if span.name in _CLAUDE_KINDS:
+    if span.name in CLAUDE_KINDS:
         _claude_code(span)
     elif span.origin.is_codex:
         _codex(span)
@@ -235,7 +235,7 @@ def decider(source: object) -> str | None:
 def _claude_code(span: Span) -> None:
     attributes = span.attributes
     get = attributes.get
-    span.kind = kind = _CLAUDE_KINDS[span.name]
+    span.kind = kind = CLAUDE_KINDS[span.name]
     if flag(get("success")) is False:
         span.status = "error"
     if kind == "model":

@@ -17,9 +17,10 @@ from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.model import TIMING, Span
 from agent_otel.runs.readers import otlp
-from agent_otel.runs.readers.formats import STREAMS, format_of
-from agent_otel.runs.readers.stream import Parent, StreamReader, derived_id
+from agent_otel.runs.readers.clients import Clients
+from agent_otel.runs.readers.stream import Parent, derived_id
 from agent_otel.runs.readers.text import loose_json
+from agent_otel.runs.values import mappings
 
 _is_hex = re.compile("0*[1-9a-f][0-9a-f]*").fullmatch
 
@@ -72,32 +73,28 @@ class LiveStream:
     def __init__(
         self, trace_id: str, parent_id: str, prompt_id: str | None, content_allowed: bool
     ) -> None:
-        # "codex" or "claude-code", once the output has shown which.
-        self.format: str | None = None
-        self._parent = Parent(trace_id, parent_id, prompt_id)
+        self._clients = Clients(self._ended, self._started, Parent(trace_id, parent_id, prompt_id))
         self._collector = Collector(content=content_allowed)
-        self._reader: StreamReader | None = None
         self._ready: list[records.Start | records.Span] = []
         self._now = 0
+
+    @property
+    def format(self) -> str | None:
+        """The client whose events came last: "codex", "claude-code" or none yet."""
+        return self._clients.format
 
     def feed(self, line: bytes, arrived: int) -> list[records.Start | records.Span]:
         """The records that one line of output starts or completes."""
         self._now = arrived
-        for event in loose_json(line):
-            if self._reader is None and (found := format_of(event)) in STREAMS:
-                self.format = found
-                reader = STREAMS[found]
-                self._reader = reader(self._ended, started=self._started, parent=self._parent)
-            if self._reader and type(event) is dict:
-                self._reader.feed(event, arrived)
+        for event in mappings(loose_json(line)):
+            self._clients.feed(event, arrived)
         ready, self._ready = self._ready, []
         return ready
 
     def finish(self, at: int) -> list[records.Span]:
         """The spans that were still open or held back when the output ended."""
         self._now = at
-        if self._reader:
-            self._reader.finish(at)
+        self._clients.finish(at)
         ready, self._ready = self._ready, []
         return [record for record in ready if isinstance(record, records.Span)]
 

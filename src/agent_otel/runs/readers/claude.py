@@ -65,35 +65,35 @@ def _lane(event: _Event) -> str | None:
 class ClaudeReader(StreamReader):
     FORMAT = "claude-code"
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._previous: Span | None = None
         self._initialised = False
-        self._calls: dict[object, Span] = {}
+        self._calls: dict[str, Span] = {}
         # These three are by lane.
         self._streaming: dict[str | None, Span] = {}
         self._ready_at: dict[str | None, int | None] = {}
-        self._tools: dict[str | None, Span] = {}
+        self._agents: dict[str | None, Span] = {}
         self._running: dict[str | None, Span] = {}
         # Calls that gave an error, which the `result` may yet name as denied.
         self._doubtful: list[Span] = []
         self._hooks: dict[str | None, Span] = {}
 
-    def feed(self, event: _Event, arrived: int | None = None) -> None:
+    def feed(self, event: _Event, arrived: int | None = None) -> str | None:
         kind = str(event.get("type") or "(none)")
         if kind == "system":
             kind = f"system {event.get('subtype')}"
         if kind in _SILENT:
-            return
+            return None
         handle = _HANDLERS.get(kind)
         if handle is None:
-            self.unknown[kind] += 1
-            return
+            return kind
         if arrived is not None:
             self._set_time(arrived, "arrival")
         else:
             self._set_time(timestamp(event.get("timestamp") or event.get("written_at")), "events")
         handle(self, event)
+        return None
 
     def finish(self, at: int | None = None) -> None:
         self._set_time(at, "arrival")
@@ -108,8 +108,8 @@ class ClaudeReader(StreamReader):
 
     def _holder(self, event: _Event) -> Span:
         """A subagent's lines go under the call that started it, even after that turn's end."""
-        lane = _lane(event)
-        return (lane and self._tools.get(lane)) or self._current(event)
+        tool = self._agents.get(_lane(event)) if self._agents else None
+        return tool or self._turn or self._current(event)
 
     def _cut_off(self) -> None:
         for span in (*self._running.values(), *self._hooks.values()):
@@ -140,13 +140,12 @@ class ClaudeReader(StreamReader):
 
     def _call(self, event: _Event, message: _Event) -> Span:
         """The call that a line belongs to. It began when its agent last had all it needed."""
-        response_id, lane = text(message.get("id")), _lane(event)
-        key = response_id or len(self._calls)
+        key, lane = str(message.get("id") or len(self._calls)), _lane(event)
         call = self._calls.get(key)
         if call is None:
             model = text(message.get("model"))
             call = self._open(self._holder(event), "model", model, self._ready_at.get(lane))
-            call.call_id, call.provider = response_id, "anthropic"
+            call.call_id, call.provider = text(message.get("id")), "anthropic"
             call.usage = claude_usage.of_message(mapping(message.get("usage")), final=False)
             self._calls[key] = call
         call.end = self._ready_at[lane] = self._now
@@ -184,10 +183,10 @@ class ClaudeReader(StreamReader):
             return
         tool = self._running[call_id] = self._open_tool(holder, name, block.get("input"), self._now)
         tool.call_id = call_id
-        if name in ("Agent", "Task"):
-            self._tools[call_id] = tool
+        if call_id and name in ("Agent", "Task", "Skill"):
+            self._agents[call_id] = tool
             self._ready_at[call_id] = self._now
-        elif name == "Skill" and (skill := text(mapping(block.get("input")).get("skill"))):
+        if name == "Skill" and (skill := text(mapping(block.get("input")).get("skill"))):
             tool.attributes[names.SKILL_NAME] = skill
 
     def _user(self, event: _Event) -> None:

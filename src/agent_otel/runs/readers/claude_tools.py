@@ -22,6 +22,8 @@ def settle(tool: Span, block: dict[str, Any], event: dict[str, Any]) -> None:
     keep(tool, names.TOOL_RESULT, said)
     if "structuredPatch" in (result := mapping(event.get("tool_use_result"))):
         _count_lines(tool, result)
+    if "tool_result_meta" not in event and not block.get("is_error"):
+        return
     note: dict[str, Any] = {}
     for other in mappings(event.get("tool_result_meta")):
         note = other if other.get("id") == tool.call_id else note

@@ -46,19 +46,19 @@ def recognises(event: dict[str, Any]) -> bool:
 class CodexReader(StreamReader):
     FORMAT = "codex"
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._tools: dict[str, Span] = {}
         self._legacy = codex_legacy.Translator()
         self._prompted = False
 
-    def feed(self, event: dict[str, Any], arrived: int | None = None) -> None:
+    def feed(self, event: dict[str, Any], arrived: int | None = None) -> str | None:
         if arrived is not None:
             self._set_time(arrived, "arrival")
         kind = str(event.get("type"))
         if kind in _ITEM_EVENTS:
-            self._item(mapping(event.get("item")), kind == "item.completed")
-        elif kind in _THREAD_EVENTS:
+            return self._item(mapping(event.get("item")), kind == "item.completed")
+        if kind in _THREAD_EVENTS:
             self._cut_off()
             self._session_id = text(event.get("thread_id") or event.get("session_id"))
             self._current()
@@ -80,7 +80,8 @@ class CodexReader(StreamReader):
             for modern in translated:
                 self.feed(modern)
         else:
-            self.unknown[text(mapping(event.get("msg") or event).get("type")) or "(none)"] += 1
+            return text(mapping(event.get("msg") or event).get("type")) or "(none)"
+        return None
 
     def finish(self, at: int | None = None) -> None:
         self._set_time(at, "arrival")
@@ -111,7 +112,7 @@ class CodexReader(StreamReader):
             turn.usage = spent or total
         self._close_turn(turn, outcome)
 
-    def _item(self, item: dict[str, Any], completed: bool) -> None:
+    def _item(self, item: dict[str, Any], completed: bool) -> str | None:
         kind = str(item.get("type") or item.get("item_type"))
         if kind in _TOOLS:
             self._tool(item, kind, completed)
@@ -122,7 +123,8 @@ class CodexReader(StreamReader):
             if completed:
                 self._close(self._open(self._current(), "compaction", None, None), self._now)
         elif kind not in _NOT_STEPS:
-            self.unknown[f"item {kind}"] += 1
+            return f"item {kind}"
+        return None
 
     def _tool(self, item: dict[str, Any], kind: str, completed: bool) -> None:
         item_id = str(item.get("id"))

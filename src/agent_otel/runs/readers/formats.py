@@ -12,20 +12,16 @@ from agent_otel.runs import canonical
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.model import Span
-from agent_otel.runs.readers import claude, codex, jaeger, otlp, portable
+from agent_otel.runs.readers import jaeger, otlp, portable
+from agent_otel.runs.readers.clients import Clients, client_of
 from agent_otel.runs.readers.journal import JournalReader
 from agent_otel.runs.readers.otlp_shapes import Document
-from agent_otel.runs.readers.stream import Sessions, StreamReader
 from agent_otel.runs.readers.text import Source, explained
 from agent_otel.runs.values import counted
 
 # A log of JSON objects may come before the run does.
 _VALUES_TRIED = 1000
 _TYPES_NAMED = 5
-STREAMS: dict[str, type[StreamReader]] = {
-    "codex": codex.CodexReader,
-    "claude-code": claude.ClaudeReader,
-}
 _DOCUMENTS = {"otlp": otlp, "jaeger": jaeger}
 _KNOWN = (
     "a journal, OTLP/JSON, Jaeger's JSON, `codex exec --json`, Claude Code's stream-json"
@@ -56,8 +52,9 @@ def format_of(value: Any) -> str | None:
         return "claude-transcript"
     if kind == "session_meta":
         return "codex-rollout"
-    readers = {"claude-code": claude, "codex": codex, **_DOCUMENTS, "portable": portable}
-    return next((name for name, reader in readers.items() if reader.recognises(value)), None)
+    readers = {**_DOCUMENTS, "portable": portable}
+    others = (name for name, reader in readers.items() if reader.recognises(value))
+    return client_of(value) or next(others, None)
 
 
 class Formats:
@@ -66,7 +63,7 @@ class Formats:
     def __init__(self, collector: Collector, journal: JournalReader) -> None:
         self.collector = collector
         self._journal = journal
-        self._sessions = {name: Sessions() for name in STREAMS}
+        self._clients = Clients(self._add)
 
     def read(self, source: Source, file: Path | None) -> None:
         sample: Any = next(filter(format_of, islice(source.head(), _VALUES_TRIED)), None)
@@ -78,19 +75,17 @@ class Formats:
             self._journal.read(source.lines(), source.name, file)
         elif found == "portable":
             portable.read(source, self.collector)
-        elif found in STREAMS:
-            unknown = self._read_stream(source, found)
-        else:
+        elif found in _DOCUMENTS:
             unknown = self._read_documents(source, found, sample)
+        else:
+            unknown = self._read_stream(source)
         self._tell(source, unknown)
 
-    def _read_stream(self, source: Source, name: str) -> Counter[str]:
-        reader = STREAMS[name](self._add, sessions=self._sessions[name])
-        feed = reader.feed
+    def _read_stream(self, source: Source) -> Counter[str]:
+        feed = self._clients.feed
         for _, event in source.values():
             feed(event)
-        reader.finish()
-        return reader.unknown
+        return self._clients.finish()
 
     def _add(self, span: Span) -> None:
         collector = self.collector

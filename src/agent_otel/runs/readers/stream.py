@@ -46,17 +46,14 @@ class StreamReader:
     def __init__(
         self,
         ended: Callable[[Span], None],
-        *,
-        started: Callable[[Span], None] | None = None,
-        parent: Parent | None = None,
-        sessions: Sessions | None = None,
+        started: Callable[[Span], None] | None,
+        parent: Parent | None,
+        sessions: Sessions,
     ) -> None:
-        # Event types that this release does not know, with how often each came.
-        self.unknown: Counter[str] = Counter()
         self._ended = ended
         self._started = started
         self._parent = parent
-        self._sessions = sessions or Sessions()
+        self._sessions = sessions
         self._origin = Origin(self.FORMAT, {"service.name": self.FORMAT})
         self._session_id: str | None = None
         self._timing: str | None = None
@@ -69,7 +66,8 @@ class StreamReader:
         self._now: int | None = None
         self._latest: int | None = None
 
-    def feed(self, event: dict[str, Any], arrived: int | None = None) -> None:
+    def feed(self, event: dict[str, Any], arrived: int | None = None) -> str | None:
+        """Take an event, and return its type if this release does not know it."""
         raise NotImplementedError
 
     def finish(self, at: int | None = None) -> None:
@@ -101,8 +99,8 @@ class StreamReader:
         """With no outcome, the turn was cut off."""
         self._turn = None
         if self._replies:
-            parts = [[{"type": "text", "content": reply}] for reply in self._replies]
-            keep(turn, names.OUTPUT_MESSAGES, [{"role": "assistant", "parts": p} for p in parts])
+            parts = [{"type": "text", "content": reply} for reply in self._replies]
+            keep(turn, names.OUTPUT_MESSAGES, [{"role": "assistant", "parts": parts}])
         turn.outcome = outcome
         if outcome is None:
             self._abandon(turn)
