@@ -13,7 +13,7 @@ from agent_otel.cli.running import twins
 from agent_otel.journal.records import Record, Span, Start
 from agent_otel.record.guard import report
 from agent_otel.runs import to_journal
-from agent_otel.runs.dialects import _CLAUDE_KINDS as CLAUDE_KINDS
+from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
 
 
 class Intake:

@@ -11,7 +11,7 @@ from collections import Counter
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Attributes, Span
-from agent_otel.runs.dialects import _CLAUDE_KINDS as CLAUDE_KINDS
+from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
 from agent_otel.runs.model import TIMING, UNSEEN
 
 # The session, the kind, and the tool call's id or else the span's place among its kind.
