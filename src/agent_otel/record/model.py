@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import KIND_CLIENT
-from agent_otel.record import checks
-from agent_otel.record.scope import Scope, recording
+from agent_otel.record import checks, lingering, runtime
+from agent_otel.record.guard import UsageError, report
+from agent_otel.record.scope import ENDED, OFF, OPEN, Scope, recording
+
+if TYPE_CHECKING:
+    from agent_otel.record.usage.tally import Tally
+
+Response = TypeVar("Response")
 
 _OLDER_USAGE = ("gen_ai.usage.prompt_tokens", "gen_ai.usage.completion_tokens")
 
@@ -31,6 +38,28 @@ class Model(Scope):
     _beneath: deque[Any] | None = None
     # A model span of ours beneath this one has counted the call.
     _counted_beneath: bool = False
+    # What it adds to the count of model calls: nothing if it continues another span's call.
+    _calls: int = 1
+    _shadowed: bool = False
+    _tally: Tally | None = None
+    # When the block was left, if a stream has kept the span open since.
+    _left_at: int | None = None
+    # The decorated function returned its stream, so somebody means to read on.
+    _handed_on: bool = False
+
+    def record(self, response: Response) -> Response:
+        """Record the usage, model, id and finish reasons of a provider's response, and return it.
+
+        It may be an SDK's object or a dict. A stream is treated as `stream()` treats it.
+        """
+        return self._take(response, "record()")
+
+    def stream(self, chunks: Response) -> Response:
+        """Return `chunks` in a stand-in that behaves the same and records what passes through.
+
+        If it leaves the block unread, the span stays open until it ends, is closed or is dropped.
+        """
+        return self._take(chunks, "stream()")
 
     @recording
     def usage(
@@ -46,6 +75,8 @@ class Model(Scope):
 
         A later call changes only the fields that it gives.
         """
+        if self._tally is not None:
+            self._tally.count(self)
         counts = (
             input_tokens,
             output_tokens,
@@ -59,16 +90,107 @@ class Model(Scope):
         if cost_usd is not None:
             self._set(names.COST, checks.number("cost_usd", cost_usd, 0))
 
+    @recording
+    def counted_elsewhere(self) -> None:
+        """Say that a span which we cannot see, such as a gateway's, reports this call's tokens.
+
+        This one then has them under `agent_otel.usage.*`, so a backend adds them up once.
+        """
+        self._shadowed = True
+
     def _describe(self, name: object = None, provider: object = None) -> None:
         self._title(names.REQUEST_MODEL, name)
         self._label(names.PROVIDER, provider)
 
+    def _take(self, value: Response, step: str | None) -> Response:
+        """Read or watch `value`. `step` is the method that was called, if the harness did."""
+        if self._state == OPEN:
+            try:
+                from agent_otel.record.usage import intake
+
+                return cast(Response, intake.take(self, self._reading(), value, step))
+            except Exception as error:
+                report("a model's response", error)
+        elif step and self._state < OFF and runtime.recorder().enabled:
+            report(step, UsageError(f"{step} was called on a span that is not open"))
+        return value
+
+    def _reading(self) -> Tally:
+        if self._tally is None:
+            from agent_otel.record.usage import tally
+
+            self._tally = tally.Tally(self._recorder.captures_all)
+        return self._tally
+
+    def _returned(self, value: Any) -> Any:
+        return value if value is None or type(value) is str else self._take(value, None)
+
+    def _yielded(self, item: object) -> None:
+        reader = self._reading().readers[0]
+        reader.streamed = True
+        reader.chunk(item)
+
+    def _left(self, error: BaseException | None) -> None:
+        """Stay open for a stream that may yet be read.
+
+        Nothing tells a stream that was peeked at and handed on from one that was abandoned, so
+        such a stream gets until the end of the turn to be read again.
+        """
+        readers = self._tally.open_readers() if self._tally and error is None else ()
+        wanted = any(self._handed_on or not reader.first_at for reader in readers)
+        peeked = any(reader.is_peeked() for reader in readers)
+        if wanted or (peeked and lingering.has_agent(self)):
+            lingering.hold(self)
+            self._handed_on, self._left_at = wanted, time.time_ns()
+            self._stream_ended(None)  # Another thread may have finished it meanwhile.
+        else:
+            self._end(error)
+
+    def _stream_ended(self, at: int | None) -> None:
+        """`at` is when a stream that has been dropped was last read."""
+        tally = self._reading()
+        if self._state == ENDED:
+            self._continue(tally, at)
+        elif self._left_at is None:
+            tally.count(self)
+        elif not tally.open_readers():
+            self.end(at=None if at is None else max(at, self._left_at))
+
+    def _end_if_abandoned(self) -> None:
+        if self._left_at and not self._handed_on and self._reading().last_at() < self._left_at:
+            self.end(at=self._left_at)
+
+    def _abandon(self) -> None:
+        """The block was left in good order, so a stream that nobody finished is no crash."""
+        if self._left_at is None:
+            super()._abandon()
+        else:
+            self.end(at=max(self._left_at, self._reading().last_at()))
+
+    def _continue(self, tally: Tally, at: int | None) -> None:
+        """A stream was read on after this span ended. A span beneath takes what it missed."""
+        if not (missed := tally.uncounted()):
+            return
+        attributes = self._record.attributes
+        facts = (attributes.get(names.REQUEST_MODEL), attributes.get(names.PROVIDER))
+        rest = Model(facts, {"parent": self}).start(at=self._record.end)
+        if rest._is_open():
+            rest._beneath, rest._shadowed, rest._calls = self._beneath, self._shadowed, 0
+            rest.usage(**missed)
+            rest.end(at=at or None)
+
+    def _ended(self) -> None:
+        if self._left_at is not None:
+            lingering.release(self)
+
     def _ending(self) -> None:
+        if self._tally is not None:
+            self._tally.conclude(self)
         attributes = self._record.attributes
         used = {
             field: attributes[name] for field, name in names.USAGE.items() if name in attributes
         }
-        if used and (self._counted_beneath or self._is_shadowed()):
+        if used and (self._counted_beneath or self._shadowed or self._is_shadowed()):
             for field in used:
                 attributes[names.SHADOWED_USAGE[field]] = attributes.pop(names.USAGE[field])
         if used and isinstance(self._parent, Model):
@@ -76,8 +198,9 @@ class Model(Scope):
         if self._totals is not None and not self._counted_beneath:
             if names.COST in attributes:
                 used["cost_usd"] = attributes[names.COST]
-            self._totals.add({**used, "model_calls": 1})
-        self._beneath = None
+            self._totals.add({**used, "model_calls": self._calls})
+        if self._tally is None or not self._tally.open_readers():
+            self._beneath = self._tally = None
 
     def _is_shadowed(self) -> bool:
         for span in tuple(self._beneath or ()):

@@ -1,0 +1,48 @@
+"""Tells whose response or chunk a value is. The order matters, since the shapes share names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_otel.record.usage import shapes
+from agent_otel.record.usage.fields import count, fields
+
+_MESSAGES_TYPES = ("message_start", "message_delta", "content_block_start", "content_block_delta")
+_CONVERSE_KEYS = ("messageStart", "contentBlockDelta", "messageStop")
+
+
+def shape_of(value: Any) -> type[shapes.Answer] | None:
+    if type(value) is str:
+        return None
+    get = fields(value)
+    kind, usage = get("type"), fields(get("usage"))
+    if type(kind) is str:
+        if kind.startswith("response."):
+            return shapes.Responses
+        if kind in _MESSAGES_TYPES or (kind == "message" and get("id")):
+            return shapes.Messages
+        if kind == "chunk" and (inner := shape_of(get("chunk"))):
+            return inner
+    # LiteLLM repeats Anthropic's cache names beside a `prompt_tokens` that includes them.
+    if type(get("choices")) is list or _has(usage, "prompt_tokens", "completion_tokens"):
+        return shapes.LiteLLM if type(value).__module__.startswith("litellm.") else shapes.Chat
+    if get("object") == "response" or _has(fields(usage("input_tokens_details")), "cached_tokens"):
+        return shapes.Responses
+    if _has(usage, "input_tokens", "output_tokens"):
+        return shapes.Messages
+    metadata = fields(get("usage_metadata") or get("usageMetadata"))
+    if type(get("candidates")) is list or _has(metadata, "prompt_token_count", "promptTokenCount"):
+        return shapes.Gemini
+    if (
+        _has(usage, "inputTokens")
+        or _has(fields(fields(get("metadata"))("usage")), "inputTokens")
+        or any(type(get(key)) is dict for key in _CONVERSE_KEYS)
+    ):
+        return shapes.Converse
+    if _has(get, "eval_count", "prompt_eval_count") or (type(get("done")) is bool and get("model")):
+        return shapes.Ollama
+    return None
+
+
+def _has(get: Any, *names: str) -> bool:
+    return any(count(get(name)) is not None for name in names)

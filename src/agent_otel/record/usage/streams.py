@@ -1,0 +1,261 @@
+"""Stands in for an SDK's stream, and reads each chunk on its way to the harness.
+
+The stand-in has exactly the protocols of what it wraps, since frameworks choose between `for`
+and `async for` by asking, and it passes `isinstance` for the SDK's own class.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from agent_otel.record.guard import report
+from agent_otel.record.usage.shapes import Converse
+from agent_otel.record.usage.tally import Reader, Tally
+
+if TYPE_CHECKING:
+    from agent_otel.record.model import Model
+
+_ITERATION = ("__iter__", "__aiter__", "__next__", "__anext__")
+# The SDKs' helpers that read the rest of the stream without going through the stand-in.
+_DRAINING = (
+    "until_done",
+    "get_final_message",
+    "get_final_text",
+    "get_final_response",
+    "get_final_completion",
+)
+
+
+class Flow:
+    """One response on its way. Only stand-ins hold it, so it goes when the harness drops them."""
+
+    def __init__(self, call: Model, tally: Tally) -> None:
+        self.call, self.tally, self.reader = call, tally, Reader(tally)
+        self.reader.open = True
+        tally.readers.append(self.reader)
+
+    def finish(self, error: BaseException | None = None, at: int | None = None) -> None:
+        if self.reader.open:
+            self.reader.open = False
+            exhausted = isinstance(error, StopIteration | StopAsyncIteration)
+            self.tally.broke = None if exhausted else error
+            try:
+                self.call._stream_ended(at)
+            except Exception as failure:
+                report("the end of a model's stream", failure)
+
+    def __del__(self) -> None:
+        self.finish(at=self.reader.last_at)
+
+    def follow(self, value: Any) -> Any:
+        """Watch `value` if there is more to come from it. Otherwise read it, and finish."""
+        try:
+            if not read(self.reader, value) and is_pending(value):
+                return self.wrap(value)
+        except Exception as error:
+            report("a model's response", error)
+        self.finish()
+        return value
+
+    def wrap(self, value: Any) -> Any:
+        kind: type = type(value)
+        if inspect.iscoroutine(value):
+            return self._awaited(value)
+        if _holds_stream(value):
+            self.reader.begin(Converse, value)
+            value["stream"] = self.wrap(value["stream"])
+            return value
+        self.reader.streamed |= any(hasattr(kind, name) for name in _ITERATION)
+        self.reader.note_helper(value)
+        return _stand_in_for(kind)(value, self)
+
+    def request(self, send: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call what gives the response, with the model's span current for the SDK's own spans."""
+        try:
+            with self.call.use():
+                value = send(*args, **kwargs)
+        except BaseException as error:
+            self.finish(error)
+            raise
+        return self.follow(value)
+
+    async def _awaited(self, pending: Awaitable[Any]) -> Any:
+        try:
+            with self.call.use():
+                value = await pending
+        except BaseException as error:
+            self.finish(error)
+            raise
+        return self.follow(value)
+
+
+def read(reader: Reader, value: Any) -> bool:
+    """Read a response that has arrived in full. False if `value` is none."""
+    if not _is_raw(value):
+        return reader.whole(value)
+    response = value.http_response
+    if arrived := response.is_closed and "json" in response.headers.get("content-type", ""):
+        reader.whole(response.json())
+    return bool(arrived)
+
+
+def is_pending(value: Any) -> bool:
+    """Whether `value` is surely a stream, or something that will give a response."""
+    kind = type(value)
+    return (
+        any(hasattr(kind, name) for name in _ITERATION[1:])
+        or (hasattr(kind, "__iter__") and hasattr(kind, "close"))
+        or kind.__name__.endswith(("StreamManager", "ResponseContextManager"))
+        or inspect.iscoroutine(value)
+        or _holds_stream(value)
+        or _is_raw(value)
+    )
+
+
+def may_stream(value: Any) -> bool:
+    """Whether `value` can be a stream, given that the harness says it is one."""
+    protocols = ("__iter__", "__enter__", "__aenter__")
+    return not isinstance(value, str | bytes | dict) and any(
+        hasattr(type(value), name) for name in protocols
+    )
+
+
+def _holds_stream(value: Any) -> bool:
+    """Bedrock's `converse_stream` answers with a dict that has the events under `stream`."""
+    inner = value.get("stream") if type(value) is dict else None
+    return may_stream(inner) or hasattr(type(inner), "__aiter__")
+
+
+def _is_raw(value: Any) -> bool:
+    """What `with_raw_response` and `with_streaming_response` give."""
+    return type(value).__name__.endswith("APIResponse") and hasattr(value, "http_response")
+
+
+class StandIn:
+    __slots__ = ("__weakref__", "_flow", "_read", "_wrapped")
+    _flow: Flow
+    _read: Callable[[Any], None]
+    _wrapped: Any
+
+    def __init__(self, wrapped: Any, flow: Flow) -> None:
+        object.__setattr__(self, "_wrapped", wrapped)
+        object.__setattr__(self, "_flow", flow)
+        object.__setattr__(self, "_read", flow.reader.chunk)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._wrapped)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in StandIn.__slots__:  # `copy` asks before the slots are filled.
+            raise AttributeError(name)
+        found = getattr(self._wrapped, name)
+        if name == "text_stream":
+            return self._flow.wrap(found)
+        watched = _WATCHED.get(name)
+        if watched is None or not callable(found):
+            return found
+        is_async = inspect.iscoroutinefunction(found) or name in ("asend", "athrow", "aclose")
+        return functools.partial(watched[is_async], self, found)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._wrapped, name, value)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._wrapped)
+
+    def __repr__(self) -> str:
+        return repr(self._wrapped)
+
+    def _same(self, value: Any) -> Any:
+        """Where the SDK's object would give itself, so does its stand-in."""
+        inner = value._wrapped if issubclass(type(value), StandIn) else value
+        return self if inner is self._wrapped else value
+
+
+def _step(stream: StandIn, method: Any, *args: Any) -> Any:
+    try:
+        chunk = method(*args)
+    except BaseException as error:
+        stream._flow.finish(error)
+        raise
+    stream._read(chunk)
+    return chunk
+
+
+async def _astep(stream: StandIn, method: Any, *args: Any) -> Any:
+    try:
+        chunk = await method(*args)
+    except BaseException as error:
+        stream._flow.finish(error)
+        raise
+    stream._read(chunk)
+    return chunk
+
+
+def _close(stream: StandIn, method: Any, *args: Any) -> Any:
+    try:
+        return method(*args)
+    finally:
+        stream._flow.finish()
+
+
+async def _aclose(stream: StandIn, method: Any, *args: Any) -> Any:
+    try:
+        return await method(*args)
+    finally:
+        stream._flow.finish()
+
+
+def _drain(stream: Any, method: Any) -> Any:
+    for _ in stream:
+        pass
+    return stream._same(method())
+
+
+async def _adrain(stream: Any, method: Any) -> Any:
+    async for _ in stream:
+        pass
+    return stream._same(await method())
+
+
+def _parse(stream: StandIn, method: Any, **options: Any) -> Any:
+    return stream._flow.request(method, **options)
+
+
+def _enter(stream: StandIn) -> Any:
+    return stream._same(stream._flow.request(stream._wrapped.__enter__))
+
+
+async def _aenter(stream: StandIn) -> Any:
+    return stream._same(await stream._flow._awaited(stream._wrapped.__aenter__()))
+
+
+# By the name of a method: what stands in for it if it is plain, and if it is a coroutine.
+_WATCHED: dict[str, tuple[Any, Any]] = {
+    **dict.fromkeys(("send", "throw", "asend", "athrow"), (_step, _astep)),
+    **dict.fromkeys(("close", "aclose"), (_close, _aclose)),
+    **dict.fromkeys(("parse", "json"), (_parse, _parse)),
+    **dict.fromkeys(_DRAINING, (_drain, _adrain)),
+}
+_PROTOCOLS: dict[str, Any] = {
+    "__iter__": lambda self: self._same(self._flow.wrap(iter(self._wrapped))),
+    "__aiter__": lambda self: self._same(self._flow.wrap(aiter(self._wrapped))),
+    "__next__": lambda self: _step(self, next, self._wrapped),
+    "__anext__": lambda self: _astep(self, anext, self._wrapped),
+    "__enter__": _enter,
+    "__aenter__": _aenter,
+    "__exit__": lambda self, *error: _close(self, self._wrapped.__exit__, *error),
+    "__aexit__": lambda self, *error: _aclose(self, self._wrapped.__aexit__, *error),
+    "__len__": lambda self: len(self._wrapped),
+    "__getitem__": lambda self, key: self._wrapped[key],
+}
+
+
+@functools.lru_cache(maxsize=256)
+def _stand_in_for(kind: type) -> type[StandIn]:
+    protocols = {name: method for name, method in _PROTOCOLS.items() if hasattr(kind, name)}
+    return type(kind.__name__, (StandIn,), {"__slots__": (), **protocols})
