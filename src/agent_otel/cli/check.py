@@ -63,10 +63,10 @@ def command(
             skip_comparisons=no_baseline,
             seconds=timeout,
         )
-    printed = verdicts.as_text
+    printed = None
     for target, render in ((junit, verdicts.as_junit), (markdown, verdicts.as_markdown)):
         if target == "-":
-            printed = render
+            printed = render(found)
         elif target is not None:
             tabular.write(Path(target), render(found))
     if not (baseline or no_baseline) and any(r.compares for file in files for r in file.rules):
@@ -74,8 +74,10 @@ def command(
     try:
         if as_json:
             terminal.print_json({"passed": not verdicts.blocks(found), "rules": found})
+        elif printed is None:
+            terminal.echo(verdicts.as_text(found))
         else:
-            terminal.echo(printed(found))
+            tabular.echo_utf8(printed)
     finally:
         # Printing ends quietly, with status 0, when a pipe is closed. A gate must not.
         if verdicts.blocks(found):

@@ -64,7 +64,7 @@ def command(
     if as_json:
         terminal.print_json(result.objects())
     elif as_csv:
-        terminal.echo(tabular.as_csv(result).removesuffix("\n"))
+        tabular.echo_utf8(tabular.as_csv(result).removesuffix("\n"))
     else:
         width = _TERMINAL_CELL if sys.stdout.isatty() and len(result.columns) > 1 else None
         lines = tabular.as_table(result, width)

@@ -6,6 +6,7 @@ import csv
 import functools
 import io
 import json
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def data_of(
     """The tables of what a user named, as for any reading command."""
     paths, journals, ids = sources.select(named, everywhere)
     whole = not ids and all(map(database.is_journal, paths))
-    folders = dict.fromkeys(Path(folder).resolve() for folder in (*journals, *paths))
+    folders = dict.fromkeys(folder.resolve() for folder in (*journals, *map(Path, paths)))
     read = functools.partial(sources.read, named, everywhere)
     return database.Data(read, list(folders) if whole else [], content, notify)
 
@@ -84,13 +85,12 @@ def _csv_field(value: Any) -> Any:
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def schema_text(only: str | None = None) -> str:
+def schema_text() -> str:
     lines = []
     for name, table in TABLES.items():
-        if only in (None, name):
-            lines.append(f"{name}: {table.meaning}")
-            lines += [f"  {c.name:20}{c.type:11}{c.meaning}".rstrip() for c in table.columns]
-            lines.append("")
+        lines.append(f"{name}: {table.meaning}")
+        lines += [f"  {c.name:20}{c.type:11}{c.meaning}".rstrip() for c in table.columns]
+        lines.append("")
     lines.append("Keys contain dots, so read them with:")
     lines += [f"  {call:42}{meaning}" for call, meaning in FUNCTIONS.items()]
     return "\n".join(lines)
@@ -102,3 +102,10 @@ def write(file: Path, text: str) -> None:
         file.write_text(text + "\n", "utf-8")
     except OSError as error:
         raise sources.InputError(f"{file}: {error.strerror}.") from None
+
+
+def echo_utf8(text: str) -> None:
+    """Print a document that is already safe, and whose format wants UTF-8 in any locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    terminal.echo(text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agent_otel.cli import terminal
@@ -21,20 +21,22 @@ def blocks(verdicts: Sequence[Verdict]) -> bool:
 
 
 def summary(verdicts: Sequence[Verdict]) -> str:
-    counts = Counter(verdict.status for verdict in verdicts)
-    return ", ".join(f"{counts[status]} {status}" for status in _LABELS if status in counts)  # type: ignore[index]
+    counts: Counter[str] = Counter(verdict.status for verdict in verdicts)
+    return ", ".join(f"{counts[status]} {status}" for status in _LABELS if status in counts)
 
 
 def as_text(verdicts: Sequence[Verdict]) -> str:
-    lines = []
+    return "\n".join([*lines(verdicts), "", summary(verdicts)])
+
+
+def lines(verdicts: Sequence[Verdict]) -> Iterator[str]:
     several = len({verdict.file for verdict in verdicts}) > 1
     file = None
     for verdict in verdicts:
         if several and verdict.file != file:
-            lines.append(terminal.safe(file := verdict.file))
-        lines.append(f"{_LABELS[verdict.status]}  {terminal.safe(verdict.rule)}")
-        lines += [f"      {line}" for line in _details(verdict)]
-    return "\n".join([*lines, "", summary(verdicts)])
+            yield terminal.safe(file := verdict.file)
+        yield f"{_LABELS[verdict.status]}  {terminal.safe(verdict.rule)}"
+        yield from (f"      {line}" for line in _details(verdict))
 
 
 def as_junit(verdicts: Sequence[Verdict]) -> str:
@@ -65,11 +67,11 @@ def as_junit(verdicts: Sequence[Verdict]) -> str:
 
 def as_markdown(verdicts: Sequence[Verdict]) -> str:
     """All of the users' text is in code spans, where no link, image or mention comes alive."""
-    lines = [f"### agent-otel check: {summary(verdicts)}", ""]
+    items = [f"### agent-otel check: {summary(verdicts)}", ""]
     for verdict in verdicts:
-        lines.append(f"- **{_LABELS[verdict.status]}** {_code(terminal.safe(verdict.rule))}")
-        lines += [f"  - {_code(line.strip())}" for line in _details(verdict)]
-    return "\n".join(lines)
+        items.append(f"- **{_LABELS[verdict.status]}** {_code(terminal.safe(verdict.rule))}")
+        items += [f"  - {_code(line.strip())}" for line in _details(verdict)]
+    return "\n".join(items)
 
 
 def _details(verdict: Verdict) -> list[str]:

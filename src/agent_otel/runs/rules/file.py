@@ -58,6 +58,11 @@ class Case(msgspec.Struct, kw_only=True):
     criteria: list[str] = []
     risk: str | None = None
     expected_outcome: str | None = None
+    # The file that it was read from, which holds its rules.
+    path: str = ""
+
+    def __fspath__(self) -> str:
+        return self.path
 
 
 class RuleFile(msgspec.Struct):
@@ -103,7 +108,8 @@ def parse(text: str, name: str) -> RuleFile:
             where = f'{name}: rule "{title}"' if title else f"{name}: rule {number}"
             rules.append(_rule(fields))
         where = f"{name}: [case]"
-        return RuleFile(name, rules, _case(document["case"]) if "case" in document else None)
+        case = _case(document["case"], name) if "case" in document else None
+        return RuleFile(name, rules, case)
     except (ValueError, msgspec.ValidationError) as error:
         raise SourceError(f"{where}: {str(error).replace(' - at `$.', ' for `')}") from None
 
@@ -156,10 +162,10 @@ def _check_limits(fields: Mapping[str, Any]) -> None:
             )
 
 
-def _case(fields: Any) -> Case:
+def _case(fields: Any, path: str) -> Case:
     case = msgspec.convert(fields, Case)
-    _check_names(fields, Case.__struct_fields__, "key")
-    return case
+    _check_names(fields, [key for key in Case.__struct_fields__ if key != "path"], "key")
+    return msgspec.structs.replace(case, path=path)
 
 
 def _check_names(given: Collection[str], known: Collection[str], what: str) -> None:

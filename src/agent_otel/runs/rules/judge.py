@@ -142,11 +142,10 @@ class _Trial:
         # On lines of their own, so that a comment at the end of one hides nothing.
         expect, where = f"({condition}\n)", f"({rule.where}\n)"
         rows = f"FROM {rule.table} WHERE {where}"
-        types = engine.query(f"SELECT {expect}, {where} FROM {rule.table} LIMIT 0").types
-        for key, kind in zip(("expect", "where"), types, strict=False):
-            if kind != "BOOLEAN":
-                raise QueryError(f"`{key}` must be true or false for each row, not {kind}.")
         try:
+            types = engine.query(f"SELECT {expect}, {where} FROM {rule.table} LIMIT 0").types
+            if wrong := [kind for kind in types if kind != "BOOLEAN"]:
+                raise QueryError(f"`expect` and `where` must be true or false, not {wrong[0]}.")
             [[matched, false, unknown]] = engine.query(
                 f"SELECT count(*), count(*) FILTER (NOT {expect}),"
                 f" count(*) FILTER ({expect} IS NULL) {rows}"

@@ -104,7 +104,7 @@ def _read(inputs: set[str], files: list[str], traces: set[str], index: Index) ->
     collector, own, members = Collector(), Run(), set(files)
     journal = JournalReader(collector)
     for name in sorted(inputs):
-        logs, points, notices = map(len, (collector.logs, collector.points, collector.notices))
+        logs, points, notices = len(collector.logs), len(collector.points), len(collector.notices)
         journal.read_files([index.folder / name])
         if name in members:
             own.logs += collector.logs[logs:]
