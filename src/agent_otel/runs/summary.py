@@ -27,6 +27,8 @@ class Summary(msgspec.Struct, gc=False):
     # Input plus output.
     tokens: int | None
     cost_usd: float | None
+    # Some of its model calls report a cost and others do not.
+    cost_partial: bool
     # The code of each finding.
     findings: tuple[str, ...]
     worktree: str | None
@@ -37,6 +39,18 @@ def turn_outcome(turn: Turn) -> str:
     if turn.state != "ended":
         return turn.state
     return turn.outcome or ("failed" if turn.failed else NOT_STATED)
+
+
+def has_unpriced_calls(turn: Turn) -> bool:
+    """Whether a model call has no cost, in a turn that is not priced as a whole."""
+    found = False
+    for span in turn.spans:
+        priced = span.usage is not None and span.usage.cost_usd is not None
+        if span.kind == "model":
+            found |= not priced and (span.usage is not None or span.status != "error")
+        elif priced and span.kind != "tool":
+            return False
+    return found
 
 
 def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
@@ -54,6 +68,7 @@ def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
         errors=sum(facts.errors.values()),
         tokens=sum(counts) if counts else None,
         cost_usd=facts.usage.cost_usd,
+        cost_partial=facts.usage.cost_usd is not None and has_unpriced_calls(turn),
         findings=tuple(finding.code for finding in findings),
         worktree=turn.root.origin.worktree,
     )

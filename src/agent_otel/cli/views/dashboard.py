@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import chain, islice
 
-from agent_otel.cli.terminal import duration, money, safe
+from agent_otel.cli.terminal import duration, safe
 from agent_otel.cli.views import notes, pages, sections
 from agent_otel.cli.views.turn import token_words, turn_lines
 from agent_otel.cli.views.turns import short_ids
@@ -40,7 +40,7 @@ def page(report: Report, turns: Sequence[Turn]) -> str:
                 turn.errors,
                 turn.tokens,
                 turn.cost_usd,
-                money(turn.cost_usd),
+                notes.cost(turn.cost_usd, partial=turn.cost_partial),
                 len(turn.findings),
             ]
             for turn, short in zip(report.turns, short_ids(report.turns), strict=True)

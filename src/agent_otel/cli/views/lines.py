@@ -21,6 +21,7 @@ _PLAIN_GLYPHS = str.maketrans(_GLYPHS, "+`|-###|.=-~>")
 _STYLES = {
     "title": "bold",
     "quiet": "dim",
+    "aside": "dim",
     "good": "green",
     "warn": "yellow",
     "bad": "red",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 
 from agent_otel import conventions as names
 from agent_otel.cli.terminal import duration, money, number, safe
@@ -13,6 +14,8 @@ from agent_otel.runs import values
 from agent_otel.runs.findings import LOW_CONFIDENCE
 from agent_otel.runs.model import RETRIES, Span, Turn, Usage, total_usage
 
+# The tone of a note that is not worth a line of its own.
+ASIDE = "aside"
 AGENTS = frozenset({"interaction", "subagent", "agent"})
 _GROUPS = {"model": "model", "tool": "tool", "execution": "tool", "permission_wait": "wait"}
 _OUTCOME_TONES = {"completed": "good", "failed": "bad", "unfinished": "bad", "ended": "quiet"}
@@ -25,10 +28,10 @@ _MOST_VALUES = 8
 
 
 def title(span: Span) -> str:
-    """The span's name, with the tool or model that the name leaves out."""
-    name, subject = span.name, span.label or span.model
-    if subject and subject not in name:
-        name = f"{name} {subject}"
+    """The span's name, with the tool or agent that the name leaves out."""
+    name = span.name
+    if span.label and span.label not in name:
+        name = f"{name} {span.label}"
     if span.origin.format == "portable" and not name.startswith(span.kind):
         name = f"{span.kind} {name}"
     return safe(name, _LONGEST_NAME)
@@ -41,9 +44,15 @@ def group(span: Span) -> str:
 
 def took(turn: Turn, span: Span) -> str:
     """A span that has not ended took more than the time for which it was seen."""
+    if span.kind == "usage":
+        return ""
     if span.duration_ms is None:
         return duration(turn.duration_ms if span is turn.root else None)
     return ("" if span.state == "ended" else ">") + duration(span.duration_ms)
+
+
+def cost(usd: float | None, *, partial: bool) -> str:
+    return (">" if partial and usd is not None else "") + money(usd)
 
 
 def outcome(word: str) -> Piece:
@@ -66,6 +75,7 @@ class Notes:
 
     def __init__(self, turn: Turn) -> None:
         self._attempts = _attempts(turn)
+        self._new_models = _new_models(turn)
         self._beneath = _usage_of_subagents(turn)
 
     def of(self, span: Span) -> list[Piece]:
@@ -77,6 +87,9 @@ class Notes:
             notes += tokens(usage)
             if usage.cost_usd is not None and span.kind in AGENTS:
                 notes.append(Piece(money(usage.cost_usd)))
+        if span.model and span.model not in span.name:
+            tone = "quiet" if span in self._new_models else ASIDE
+            notes.append(Piece(_value(span.model), tone))
         for describe in (_repeats, _attribution, _tool, _context, _judgement, _others):
             notes += describe(span)
         return sorted(notes, key=lambda note: note.tone not in ("bad", "warn"))
@@ -89,6 +102,12 @@ def _attempts(turn: Turn) -> dict[Span, int]:
     for span in sorted(retries, key=lambda span: span.start or 0):
         by_id[span.span_id] = by_id.get(str(span.attributes[names.RETRY_OF]), 0) + 1
     return {span: by_id[span.span_id] for span in retries}
+
+
+def _new_models(turn: Turn) -> set[Span]:
+    """The calls to another model than the call before."""
+    calls = (span for span in turn.spans if span.kind == "model")
+    return {next(run) for _, run in groupby(calls, key=lambda span: span.model)}
 
 
 def _usage_of_subagents(turn: Turn) -> dict[Span, Usage]:
@@ -242,7 +261,7 @@ def _others(span: Span) -> Iterator[Piece]:
         if before is not None or after is not None:
             yield Piece(f"{number(before)} → {number(after)} tokens")
     if (seconds := values.number(get(names.TIME_TO_FIRST_CHUNK))) is not None:
-        yield Piece(f"first chunk {duration(seconds * 1000)}", "quiet")
+        yield Piece(f"first chunk {duration(seconds * 1000)}", ASIDE)
     if span.origin.format == "journal" and names.KIND in span.attributes:
         own = {
             key: value

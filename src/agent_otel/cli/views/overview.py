@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from agent_otel.cli.terminal import safe
 from agent_otel.cli.views import sections
 from agent_otel.cli.views.lines import Column, Line, Piece, flowed, labelled, padded, table
-from agent_otel.cli.views.turn import time_shares, usage_words
+from agent_otel.cli.views.turn import time_shares, token_words
 from agent_otel.cli.views.turns import short_ids, turn_table
 from agent_otel.runs.report.build import Report
 from agent_otel.runs.report.figures import Figure
@@ -27,7 +27,8 @@ def overview(report: Report, width: int) -> Iterator[Line]:
     yield from flowed((Piece(said, "title") for said in sections.scope(report)), width)
     yield []
     headlines = sections.headlines(report)
-    labels, values = (max(len(headline[at]) for headline in headlines) for at in (0, 1))
+    labels = max(len(headline.label) for headline in headlines)
+    values = max(len(headline.value) for headline in headlines)
     for label, value, basis, _ in headlines:
         start = Piece(f"{padded(label, labels)}  {padded(value, values, right=True)}  ")
         if len(start.text) > width * 2 // 3:
@@ -35,7 +36,8 @@ def overview(report: Report, width: int) -> Iterator[Line]:
         else:
             yield from labelled(start, [Piece(basis, "quiet")], width)
     yield []
-    yield from labelled(Piece("Tokens  ", "title"), usage_words(report.usage), width)
+    if tokens := token_words(report.usage):
+        yield from labelled(Piece("Tokens  ", "title"), tokens, width)
     if spent := [piece for piece, _ in time_shares(report.time)]:
         yield from labelled(Piece("Time    ", "title"), spent, width)
     for section in sections.sections(report):

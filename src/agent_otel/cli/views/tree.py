@@ -14,6 +14,8 @@ from agent_otel.runs.model import Span, Turn
 from agent_otel.runs.values import counted
 
 _TIME = 8
+_NARROWEST_BAR, _WIDEST_BAR = 10, 60
+_LEAST_NOTES = 22
 _LONGEST_CONTENT = 2000
 
 
@@ -62,13 +64,15 @@ class _Drawing:
         self.turn, self.rows, self.width = turn, rows, width
         self.guides = _guides(rows, levels=width // 13)
         self.timed = turn.duration_ms is not None
-        self.bar = min(60, (width - 32) // 3) if turn.start is not None and width >= 60 else 0
         widest = max(
             cell_len(guide + notes.title(row.span))
             for row, (guide, _) in zip(rows, self.guides, strict=True)
             if row.span
         )
-        self.names = min(widest, width * 2 // 5 if self.bar else width * 3 // 5)
+        self.names = min(widest, width // 2)
+        room = min(_WIDEST_BAR, (width - 32) // 3, width - self.names - _TIME - _LEAST_NOTES)
+        has_bars = any(row.span and row.span.duration_ms is not None for row in rows)
+        self.bar = max(room, _NARROWEST_BAR) if has_bars and width >= 60 else 0
         self.margin = self.names + _TIME * self.timed + self.bar + bool(self.bar) + 1
 
     def lines(self, noted: notes.Notes, content: bool) -> Iterator[Line]:
@@ -91,7 +95,9 @@ class _Drawing:
             line += [Piece(" "), *joined(said_of[:beside])]
             if name or beside or span.duration_ms is not None:
                 yield _trimmed(line)
-            below = flowed(said_of[beside:], self.width - len(beneath))
+            below = flowed(
+                (n for n in said_of[beside:] if n.tone != notes.ASIDE), self.width - len(beneath)
+            )
             for key, value in (span.content or {}).items() if content else ():
                 said = f"{safe(key)}: {safe(value, _LONGEST_CONTENT)}"
                 below += flowed([Piece(said)], self.width - len(beneath))
@@ -109,6 +115,8 @@ class _Drawing:
     def _bar(self, span: Span) -> str:
         first, last = self.turn.start, self.turn.end
         if span.start is None or span.end is None or first is None or last is None:
+            return ""
+        if span.kind == "usage":
             return ""
         halves = 2 * self.bar / max(1, last - first)
         left = min(2 * self.bar - 1, int((span.start - first) * halves))

@@ -13,7 +13,7 @@ from agent_otel.cli.views.tree import tree
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
 from agent_otel.runs.model import NO_USAGE, TIMING, Span, Turn, Usage
-from agent_otel.runs.summary import turn_outcome
+from agent_otel.runs.summary import has_unpriced_calls, turn_outcome
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.runs.values import counted
 
@@ -60,7 +60,7 @@ def styled(
     lines += [[], *tree(turn, width, limit, flagged=flagged, content=content, unfold=unfold), []]
     totals = {
         "Time": _time(turn, facts),
-        "Tokens": usage_words(facts.usage),
+        "Tokens": _usage_words(facts.usage, partial=has_unpriced_calls(turn)),
         "Calls": calls(facts),
     }
     for label, said in totals.items():
@@ -136,10 +136,13 @@ def token_words(usage: Usage) -> list[Piece]:
     ) + with_parts(usage.output_tokens, "out", reasoning=usage.reasoning_tokens)
 
 
-def usage_words(usage: Usage) -> list[Piece]:
+def _usage_words(usage: Usage, *, partial: bool) -> list[Piece]:
     said = token_words(usage)
     if usage.cost_usd is not None:
-        return [*said, Piece(money(usage.cost_usd))]
+        return [
+            *said,
+            Piece(money(usage.cost_usd) + (", and more not reported" if partial else "")),
+        ]
     return [*said, Piece("cost not reported" if said else "not reported", "quiet")]
 
 

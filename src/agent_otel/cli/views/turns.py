@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from operator import eq
 
 from agent_otel.cli import terminal
-from agent_otel.cli.terminal import UNKNOWN, duration, moment, money, number, safe
+from agent_otel.cli.terminal import UNKNOWN, duration, moment, number, safe
 from agent_otel.cli.views import notes
 from agent_otel.cli.views.lines import Column, Line, Piece, table
 from agent_otel.runs.summary import Summary
@@ -78,16 +79,17 @@ def _cells(turn: Summary, *, narrow: bool) -> list[Piece]:
         reviewed = notes.outcome(str(turn.reviewed_outcome))
         outcome = Piece(f"{outcome.text}→{reviewed.text}", reviewed.tone)
     started = moment(turn.start)
+    if narrow:
+        started = started[5:16] if started.startswith(time.strftime("%Y")) else started[:10]
     return [
-        # The year and the seconds give way to other columns.
-        Piece((narrow and started[5:-3]) or started, "quiet"),
+        Piece(started, "quiet"),
         Piece(safe(turn.name, 60)),
         outcome,
         Piece(duration(turn.duration_ms)),
         Piece(number(turn.steps)),
         Piece(number(turn.errors), "bad" if turn.errors else "quiet"),
         Piece(number(turn.tokens)),
-        Piece(money(turn.cost_usd)),
+        Piece(notes.cost(turn.cost_usd, partial=turn.cost_partial)),
         Piece(number(len(turn.findings)), "warn" if turn.findings else "quiet"),
         Piece(safe(os.path.basename(turn.worktree or UNKNOWN)), "quiet"),
     ]

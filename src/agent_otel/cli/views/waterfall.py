@@ -9,12 +9,13 @@ from typing import Any
 from msgspec.structs import asdict
 
 from agent_otel import conventions as names
-from agent_otel.cli.terminal import duration, money, safe
+from agent_otel.cli.terminal import duration, safe
 from agent_otel.cli.views import folding, notes, pages
 from agent_otel.cli.views import turn as words
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.model import Span, Turn
+from agent_otel.runs.summary import has_unpriced_calls
 from agent_otel.runs.values import iso, texts
 
 _FINDINGS_SHOWN = 100
@@ -50,6 +51,7 @@ def page(turn: Turn, *, with_content: Collection[Span]) -> str:
         }
         for span in turn.spans
     ]
+    usd = facts.usage.cost_usd
     shown = findings[:_FINDINGS_SHOWN]
     data = {
         "spans": spans,
@@ -65,7 +67,7 @@ def page(turn: Turn, *, with_content: Collection[Span]) -> str:
         took=words.turn_time(turn),
         split=pages.time_bar(facts.time),
         tokens=words.token_words(facts.usage),
-        cost=None if facts.usage.cost_usd is None else money(facts.usage.cost_usd),
+        cost=None if usd is None else notes.cost(usd, partial=has_unpriced_calls(turn)),
         calls=words.calls(facts),
         findings=[safe(finding.message) for finding in shown],
         more_findings=len(findings) - len(shown),

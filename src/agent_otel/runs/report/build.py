@@ -96,7 +96,7 @@ def report_of(turns: Sequence[Turn]) -> Report:
         usages.append(facts.usage)
         time = list(map(plus, time, msgspec.structs.astuple(facts.time)))
         synthetic |= facts.synthetic
-        if facts.usage.cost_usd is None or _has_unpriced_calls(turn):
+        if facts.usage.cost_usd is None or rows[-1].cost_partial:
             unpriced.add(place)
         if "model_calls" in facts.unseen:
             partly_seen.add(place)
@@ -155,18 +155,6 @@ def report_of(turns: Sequence[Turn]) -> Report:
         ),
         turns=rows,
     )
-
-
-def _has_unpriced_calls(turn: Turn) -> bool:
-    """Whether a model call has no cost, in a turn that is not priced as a whole."""
-    found = False
-    for span in turn.spans:
-        priced = span.usage is not None and span.usage.cost_usd is not None
-        if span.kind == "model":
-            found |= not priced and (span.usage is not None or span.status != "error")
-        elif priced and span.kind != "tool":
-            return False
-    return found
 
 
 def _counts(by: str, named: Iterable[tuple[int, str]]) -> list[Count]:
