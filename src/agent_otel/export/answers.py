@@ -9,6 +9,7 @@ import msgspec
 
 from agent_otel.export.notices import printable
 from agent_otel.export.targets import Target
+from agent_otel.privacy.scrub import MASK, scrub
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message
@@ -79,8 +80,6 @@ def not_served(target: Target) -> str:
 
 def quoted(words: str, target: Target) -> str:
     """The other side's own words in brackets, less any credential that it repeats."""
-    from agent_otel.privacy.scrub import MASK, scrub
-
     secrets = [word for value in target.headers.values() for word in value.split()[-1:]]
     for secret in (*secrets, target.url.partition("?")[2]):
         if len(secret) > 3:

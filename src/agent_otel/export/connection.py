@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import os
 import sys
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +10,7 @@ import msgspec
 from opentelemetry import context
 
 from agent_otel.export.answers import Answer, Transport, Verdict
+from agent_otel.export.forks import importing
 from agent_otel.export.notices import printable
 from agent_otel.export.targets import CONSOLE, Target
 from agent_otel.journal.records import Header
@@ -22,26 +19,6 @@ if TYPE_CHECKING:
     from google.protobuf.message import Message
 
     from agent_otel.export.encoding import Service
-
-# A child forked in the middle of another thread's import could never import that module.
-_importing = threading.RLock()
-
-
-@functools.cache
-def hold_forks_while_importing() -> None:
-    def before() -> None:
-        _importing.acquire(timeout=5)
-
-    def in_parent() -> None:
-        with contextlib.suppress(RuntimeError):  # The wait ran out.
-            _importing.release()
-
-    def in_child() -> None:
-        global _importing
-        _importing = threading.RLock()
-
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=before, after_in_parent=in_parent, after_in_child=in_child)
 
 
 class Connection:
@@ -85,13 +62,13 @@ class Connection:
 
     def _loaded(self) -> Service:
         if self._service is None:
-            with _importing:
+            with importing():
                 from agent_otel.export.encoding import Service
             self._service = Service(self.target.signal)
         return self._service
 
     def _connect(self) -> Transport:
-        with _importing:
+        with importing():
             if self.target.protocol == "grpc":
                 from agent_otel.export.over_grpc import GrpcTransport
 
@@ -102,7 +79,7 @@ class Connection:
 
 
 def _print(request: Message) -> None:
-    with _importing:
+    with importing():
         from agent_otel.export.otlp_json import to_json
 
     sys.stderr.write(msgspec.json.encode(to_json(request)).decode() + "\n")

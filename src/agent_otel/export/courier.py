@@ -14,6 +14,7 @@ from agent_otel.export.connection import Connection
 from agent_otel.export.notices import say_once
 from agent_otel.export.targets import Target
 from agent_otel.journal.records import Event, Header, Log, Span
+from agent_otel.privacy.values import SHORTENED
 
 # Before a record is suspected of crashing the collector, the collector gets this many tries.
 CRASHES_TOLERATED = 3
@@ -48,8 +49,9 @@ class Courier:
         """Settle the items in order, or raise `Undelivered` at the first that must wait."""
         size = self.target.batch_size
         parts = [items[first : first + size] for first in range(0, len(items), size)][::-1]
+        hunting = may_park and self._crashes >= CRASHES_TOLERATED
         # Enough to halve a batch down to one record and try its neighbours; more is an outage.
-        crashes_allowed = max(self._crashes, CRASHES_TOLERATED) + len(items).bit_length() + 2
+        crashes_allowed = self._crashes + len(items).bit_length() + 2
         while parts:
             part = parts.pop()
             answer = self._attempt(header, part)
@@ -57,7 +59,7 @@ class Courier:
                 yield self._settle(answer, len(part), answer.rejected)
                 continue
             if answer.verdict is Verdict.CRASHED:
-                if not (may_park and CRASHES_TOLERATED < self._crashes <= crashes_allowed):
+                if not hunting or self._crashes > crashes_allowed:
                     raise Undelivered(answer)
             elif answer.verdict in (Verdict.INVALID, Verdict.TOO_LARGE):
                 self._require_willing(header, answer)
@@ -143,8 +145,6 @@ def _cut_values(attributes: dict[str, Any], length: int) -> Any:
 
 def _cut(value: Any, length: int) -> Any:
     """Text that held JSON stays JSON: it becomes a string with the start of what it held."""
-    from agent_otel.privacy.values import SHORTENED
-
     if isinstance(value, list | dict) and len(text := msgspec.json.encode(value)) > length:
         value = text.decode()
     if not isinstance(value, str) or len(value) <= length:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from time import monotonic, sleep
 
-from agent_otel.export.connection import hold_forks_while_importing
 from agent_otel.export.cursor import Debt
 from agent_otel.export.notices import counted, say, was_said
 from agent_otel.export.settings import Settings
@@ -24,7 +23,6 @@ class Dispatch:
             for signal, destination in settings.destinations.items()
         }
         own = {} if settings.export == "sidecar" else settings.targets
-        hold_forks_while_importing()
         self.shippers = [Shipper(own[signal], writer, self._debts[signal]) for signal in own]
         # A parent or a sidecar sends these. Metrics go at a slow pace, so none waits on them.
         self._delegated = [

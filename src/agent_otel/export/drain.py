@@ -18,7 +18,7 @@ from agent_otel.export.answers import Undelivered, Verdict
 from agent_otel.export.courier import Courier
 from agent_otel.export.cursor import Cursor, Debt, Reading
 from agent_otel.export.notices import say_once
-from agent_otel.export.scan import scan
+from agent_otel.export.scan import scan, scan_logs
 from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
 
 # Of the journal, per batch. Its requests then stay well under the usual limits.
@@ -86,10 +86,13 @@ class _Delivery:
         thinning = None if share is None else retention.Retention(self._series, reading, share)
         items: list[Any] = []
         size, last = self._courier.target.batch_size, reading.position + BATCH_BYTES
-        for place, record in scan(self._series, reading, end, dead=dead):
+        if signal == "logs":
+            entries = scan_logs(self._series, reading, end)
+        else:
+            entries = scan(self._series, reading, end, dead=dead)
+        for place, record in entries:
             if signal == "logs":
-                if type(record) is Log:
-                    items.append(record)
+                items.append(record)
             elif signal == "metrics":
                 if type(record) is Start:
                     metrics.count_session(reading, record)

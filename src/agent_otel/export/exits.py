@@ -13,27 +13,27 @@ _finishers: list[Callable[[], None]] = []
 _hooked_process: int | None = None
 
 
-def register(finish: Callable[[], None]) -> None:
+def register(finisher: Callable[[], None]) -> None:
     global _hooked_process
-    _finishers.append(finish)
+    _finishers.append(finisher)
     if _hooked_process != os.getpid():
         _hooked_process = os.getpid()
-        atexit.unregister(_finish)
-        atexit.register(_finish)
+        atexit.unregister(finish)
+        atexit.register(finish)
         multiprocessing = sys.modules.get("multiprocessing")
         if multiprocessing is not None and multiprocessing.parent_process() is not None:
             # A forked worker leaves by `os._exit`, which skips `atexit` but not these.
             from multiprocessing.util import Finalize
 
-            Finalize(None, _finish, exitpriority=-100)
+            Finalize(None, finish, exitpriority=-100)
     # The default action does not apply to process 1, so there SIGTERM is not a way out.
     if os.getpid() != 1:
         _replace_handler(signal.SIG_DFL, _on_sigterm)
 
 
-def unregister(finish: Callable[[], None]) -> None:
+def unregister(finisher: Callable[[], None]) -> None:
     with contextlib.suppress(ValueError):
-        _finishers.remove(finish)
+        _finishers.remove(finisher)
     if not _finishers:
         _replace_handler(_on_sigterm, signal.SIG_DFL)
 
@@ -44,11 +44,11 @@ def _replace_handler(old: object, new: Callable[..., None] | signal.Handlers) ->
             signal.signal(signal.SIGTERM, new)
 
 
-def _finish() -> None:
+def finish() -> None:
     # Ctrl-C ends the wait, and what is unsent stays in the journal.
     with contextlib.suppress(KeyboardInterrupt):
-        for finish in _finishers[::-1]:
-            finish()
+        for finisher in _finishers[::-1]:
+            finisher()
 
 
 def _on_sigterm(number: int, frame: object) -> None:
@@ -56,6 +56,6 @@ def _on_sigterm(number: int, frame: object) -> None:
         return  # The host's newer handler calls this one, and whether to die is its choice.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
-        _finish()
+        finish()
     finally:
         os.kill(os.getpid(), signal.SIGTERM)

@@ -46,8 +46,7 @@ def tidy(folder: Path, caps: Caps, deadline: float = math.inf) -> None:
     writers = [writer for journal in journals for writer in inventory.writers(journal)]
     caches = [item for journal in journals for item in inventory.cached(journal)]
     _trim(writers, caches, caps)
-    for writer in writers:
-        _forget_if_empty(writer)
+    writers = [writer for writer in writers if not _forgotten(writer)]
     for journal in set(journals) - {writer.folder for writer in writers} - {folder}:
         inventory.remove_remains(journal)
     cutoff = time.time_ns() - int(caps.content_age * 1e9)
@@ -131,15 +130,17 @@ def _unsent(candidate: _Candidate) -> tuple[int, int]:
     return spans, events
 
 
-def _forget_if_empty(writer: Belongings) -> None:
+def _forgotten(writer: Belongings) -> bool:
+    """Remove the state of a dead writer that has no data left."""
     if writer.data or writer.is_alive():
-        return
+        return False
     alive = folders.state_file(writer.folder, writer.writer, "alive")
     with contextlib.suppress(FileNotFoundError):
         if time.time() - alive.stat().st_mtime < _STARTING_SECONDS:
-            return
+            return False
     for path in writer.state:
         inventory.remove(path)
+    return True
 
 
 def _expire(writer: Belongings, cutoff: int, deadline: float) -> bool:

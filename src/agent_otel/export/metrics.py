@@ -48,7 +48,9 @@ def count_session(reading: Reading, start: Start) -> None:
 def count_span(reading: Reading, span: Span) -> None:
     for name, value, extra in _measurements(span):
         if isinstance(value, int | float) and 0 <= value < math.inf:
-            stream = _add(reading, name, value, span.attributes | (extra or {}))
+            stream = _add(
+                reading, name, value, span.attributes | extra if extra else span.attributes
+            )
             if span.flags & FLAG_SAMPLED:
                 stream.exemplar = (span.trace_id, span.span_id, span.end, value)
 
@@ -111,9 +113,7 @@ def _measurements(span: Span) -> Iterator[Measurement]:
 def _add(reading: Reading, name: str, value: float, attributes: dict[str, Any]) -> Stream:
     instrument = INSTRUMENTS[name]
     streams = reading.streams.setdefault(name, {})
-    key = "\x1f".join(
-        [str(attributes.get(label, ""))[:LABEL_LENGTH] for label in instrument.labels]
-    )
+    key = repr([*map(attributes.get, instrument.labels)])[: LABEL_LENGTH * 8]
     if key not in streams:
         labels = {
             label: given if isinstance(given, bool) else str(given)[:LABEL_LENGTH]
@@ -121,7 +121,7 @@ def _add(reading: Reading, name: str, value: float, attributes: dict[str, Any]) 
             if (given := attributes.get(label)) is not None
         }
         if len(streams) >= MOST_STREAMS:
-            key, labels = "\x1eoverflow", OVERFLOW
+            key, labels = "overflow", OVERFLOW
         buckets = [0] * (len(instrument.bounds) + 1) if instrument.bounds else []
         streams.setdefault(key, Stream(labels, buckets=buckets))
     stream = streams[key]

@@ -14,6 +14,7 @@ from grpc import StatusCode
 from agent_otel.export import answers
 from agent_otel.export.answers import Answer, Verdict
 from agent_otel.export.encoding import Service
+from agent_otel.export.forks import importing
 from agent_otel.export.targets import Target
 from agent_otel.version import __version__
 
@@ -47,12 +48,7 @@ class GrpcTransport:
 
     def send(self, request: Message, timeout: float) -> Answer:
         target, service = self._target, self._service
-        if self._channel is None:
-            address = target.url.partition("://")[2]
-            if self._credentials is None:
-                self._channel = grpc.insecure_channel(address, _OPTIONS)
-            else:
-                self._channel = grpc.secure_channel(address, self._credentials, _OPTIONS)
+        self._channel = self._channel or self._open()
         export = self._channel.unary_unary(
             service.grpc_path,
             service.request_type.SerializeToString,
@@ -71,6 +67,13 @@ class GrpcTransport:
             self.close()
             return self._judge(error)
         return msgspec.structs.replace(answers.accepted(response, target), status="OK")
+
+    def _open(self) -> grpc.Channel:
+        address = self._target.url.partition("://")[2]
+        with importing():  # gRPC loads most of itself with its first channel.
+            if self._credentials is None:
+                return grpc.insecure_channel(address, _OPTIONS)
+            return grpc.secure_channel(address, self._credentials, _OPTIONS)
 
     def _judge(self, error: grpc.RpcError) -> Answer:
         code, details = error.code(), error.details() or ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import encodings.idna  # noqa: F401  (else the first connection imports it, and a fork may cut in)
 import http.client
 import os
 import ssl
@@ -17,6 +18,7 @@ from urllib3 import exceptions
 from agent_otel.export import answers
 from agent_otel.export.answers import Answer, Verdict
 from agent_otel.export.encoding import Service
+from agent_otel.export.otlp_json import from_json, to_json
 from agent_otel.export.targets import Target, basic_login
 from agent_otel.version import __version__
 
@@ -63,12 +65,7 @@ class HttpTransport:
         return msgspec.structs.replace(self._judge(response, body), status=response.status)
 
     def _body(self, request: Message) -> bytes:
-        if self._json:
-            from agent_otel.export.otlp_json import to_json
-
-            body = msgspec.json.encode(to_json(request))
-        else:
-            body = request.SerializeToString()
+        body = msgspec.json.encode(to_json(request)) if self._json else request.SerializeToString()
         if self._target.compression == "none":
             return body
         gzip = self._target.compression == "gzip"
@@ -135,8 +132,6 @@ def _decode(body: bytes, kind: type[Message]) -> Message | None:
     try:
         if not body.startswith(b"{"):
             return kind.FromString(body if body.strip() else b"")
-        from agent_otel.export.otlp_json import from_json
-
         return from_json(msgspec.json.decode(body), kind)
     except (ValueError, DecodeError, msgspec.DecodeError):
         return None

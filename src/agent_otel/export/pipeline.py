@@ -9,7 +9,7 @@ from time import time_ns
 from typing import TYPE_CHECKING
 
 from agent_otel import conventions
-from agent_otel.export import exits, targets
+from agent_otel.export import exits, forks, targets
 from agent_otel.export.health import Health
 from agent_otel.export.notices import say_once
 from agent_otel.export.settings import Settings
@@ -29,10 +29,6 @@ _forked_from: str | None = None
 
 def new_header(settings: Settings) -> Header:
     writer = os.urandom(8).hex()
-    try:
-        worktree = str(folders.worktree()).encode(errors="replace").decode()
-    except OSError:  # The working directory was deleted.
-        worktree = None
     return Header(
         FORMAT,
         VERSION,
@@ -41,7 +37,7 @@ def new_header(settings: Settings) -> Header:
         {"service.instance.id": writer, "process.pid": os.getpid(), **settings.resource},
         destinations=dict(settings.destinations),
         content=settings.content,
-        worktree=worktree,
+        worktree=str(folders.worktree()).encode(errors="replace").decode(),
         parent=_forked_from or settings.parent,
         retain=settings.retain,
     )
@@ -51,6 +47,7 @@ class Pipeline:
     """`before_exit` runs as the process ends, ahead of the last drain, to close open spans."""
 
     def __init__(self, settings: Settings, before_exit: Callable[[], None]) -> None:
+        forks.watch()
         self.settings = settings
         self._before_exit = before_exit
         self._exiting = False

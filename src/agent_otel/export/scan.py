@@ -43,6 +43,14 @@ def scan(series: Series, reading: Reading, end: int, *, dead: bool) -> Iterator[
             yield place, span
 
 
+def scan_logs(series: Series, reading: Reading, end: int) -> Iterator[Entry]:
+    """As `scan`, but only log records, which spares decoding the rest."""
+    for place, line in series.lines(reading.position, end):
+        reading.position = place + len(line)
+        if b'"log"' in line[:16] and isinstance(record := reader.parse(line), Log):
+            yield place, record
+
+
 def span_at(series: Series, reading: Reading, place: int) -> Span | None:
     """The span written at `place`. A start stands for one that never ended."""
     record = series.record_at(place)

@@ -18,6 +18,7 @@ from agent_otel.export.answers import Answer, Undelivered, Verdict
 from agent_otel.export.backlog import Backlog
 from agent_otel.export.courier import Courier
 from agent_otel.export.cursor import Debt
+from agent_otel.export.forks import importing
 from agent_otel.export.notices import printable, say_once
 from agent_otel.export.targets import Target
 from agent_otel.journal.reader import JournalError
@@ -126,6 +127,7 @@ class Shipper:
 
     def _attempt(self) -> None:
         asked, target = self.asked, self.courier.target
+        sent = self.courier.sent
         self._written = False
         self._writer.listeners.add(self._wake)
         try:
@@ -136,7 +138,9 @@ class Shipper:
             else:
                 answer = Answer(Verdict.BLOCKED, printable(f"{type(error).__name__}: {error}"))
             self.failure, self.crowded = answer, False
-            self._failures += 1 if answer.verdict is not Verdict.BLOCKED else FAILURES_BEFORE_SAYING
+            if self.courier.sent > sent:
+                self._failures = 0
+            self._failures += FAILURES_BEFORE_SAYING if answer.verdict is Verdict.BLOCKED else 1
             self.failed_at = monotonic()
             self.not_before = self.failed_at + (answer.retry_after or 0)
             self.courier.last_error = answer.describe(target)
@@ -154,7 +158,8 @@ class Shipper:
 
     def _drain_all(self, *, search: bool) -> bool:
         """Return False if another shipper has the lock on this process's or a child's records."""
-        from agent_otel.export.drain import drain
+        with importing():
+            from agent_otel.export.drain import drain
 
         self._writer.upkeep_if_free()
         backlog, failure, complete = self.backlog, None, True

@@ -12,6 +12,7 @@ import threading
 import time
 from pathlib import Path
 
+from agent_otel.export.forks import importing
 from agent_otel.export.notices import say_once
 from agent_otel.journal import folders
 from agent_otel.journal.folders import Caps
@@ -65,7 +66,8 @@ class TidySchedule:
             return True
 
     def _tidy(self, deadline: float = float("inf")) -> None:
-        from agent_otel.export.housekeeping import tidy
+        with importing():
+            from agent_otel.export.housekeeping import tidy
 
         try:
             tidy(self._folder, self._caps, deadline)

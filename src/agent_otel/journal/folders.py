@@ -7,6 +7,7 @@ belong to each writer. A writer id is random, so processes never share a file.
 from __future__ import annotations
 
 import os
+import sys
 import zlib
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import msgspec
 
 SUFFIX = ".jsonl"
 CACHE_PREFIX = "agent-otel."
+
+_USUAL_STATE = {"darwin": "~/Library/Application Support", "win32": "~/AppData/Local"}
 
 
 class Caps(msgspec.Struct, frozen=True):
@@ -26,15 +29,25 @@ class Caps(msgspec.Struct, frozen=True):
 
 def worktree() -> Path:
     """The enclosing git worktree, else the working directory."""
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:  # It has been deleted.
+        return Path(os.environ.get("PWD", os.sep))
+    return next(
+        (folder for folder in (here, *here.parents) if os.path.exists(folder / ".git")), here
+    )
 
 
 def user_root() -> Path:
-    """The folder that holds the default journal of each of this user's worktrees."""
-    import platformdirs
+    """The folder that holds the default journal of each of this user's worktrees.
 
-    return platformdirs.user_state_path("agent-otel", appauthor=False)
+    The `platformdirs` package names the same place, but importing it costs a tenth of start-up.
+    """
+    state = os.environ.get("XDG_STATE_HOME", "")
+    if not os.path.isabs(state):
+        state = os.path.expanduser(_USUAL_STATE.get(sys.platform, "~/.local/state"))
+        state = os.environ.get("LOCALAPPDATA", state) if sys.platform == "win32" else state
+    return Path(state, "agent-otel").absolute()
 
 
 def default_folder() -> Path:

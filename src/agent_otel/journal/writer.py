@@ -90,7 +90,8 @@ class Writer:
                 self._tail += line
             else:
                 try:
-                    _write_all(self._descriptor, line)
+                    if (written := os.write(self._descriptor, line)) < len(line):
+                        _write_all(self._descriptor, line[written:])
                 except OSError as error:
                     self._fail(error)
                     self._continue_in_memory(before).extend(line)
