@@ -1,3 +1,5 @@
+import os
+
 from agent_otel import agent_trace
 
 
@@ -23,4 +25,5 @@ def turn(prompt_id):
 
 
 def flush():
-    agent_trace.flush(60)
+    if os.environ.get("AGENT_OTEL_EXPORT") != "sidecar":  # There, `agent-otel ship` sends.
+        agent_trace.flush(60)

@@ -115,7 +115,8 @@ class Interaction(Agent):
                 return None, carriers.of_carrier(self._resumes.carrier)
             except (msgspec.DecodeError, ValueError, TypeError):
                 wrong("resume", "a string that suspend() returned")
-        scope, origin = self._named_parent() or lineage.ambient(ambient, live_only=True)
+        named = lineage.named(self._common.get("parent"), self._recorder)
+        scope, origin = named or lineage.ambient(ambient, live_only=True)
         if not self._facts[_NEW_TRACE]:
             return scope, origin
         if scope is not None and origin is not None:

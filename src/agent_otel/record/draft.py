@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
@@ -13,7 +13,7 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Event, Link, Span
 from agent_otel.privacy.scrub import MASK, names_a_secret
 from agent_otel.privacy.values import SHORTENED
-from agent_otel.record import checks, failures
+from agent_otel.record import carriers, checks, failures
 from agent_otel.record.guard import wrong
 
 if TYPE_CHECKING:
@@ -40,11 +40,49 @@ def is_essential(event: Event) -> bool:
 class Draft(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     """The fields are set when the span starts. A Struct makes an unstarted one nearly free."""
 
+    _KIND: ClassVar[str]
+    # The first word of the span's name, if that is not the kind.
+    _TITLE: ClassVar[str | None] = None
+
     _recorder: Recorder = UNSET
     _clean: Cleaner = UNSET
     _record: Span = UNSET
+    # This span as a parent.
+    _origin: Origin = UNSET
     # The harness's own attributes, which fill whatever room ours leave.
     _extra: dict[str, Any] | None = None
+
+    def _apply_common(self, common: Mapping[str, Any]) -> None:
+        for name, value in common.items():
+            if value is None or name == "parent":
+                continue
+            if name == "attributes" and isinstance(value, Mapping):
+                self._annotate(value)
+            elif name == "attributes":
+                wrong(name, "a mapping")
+            elif name == "retry_of":
+                self._set(names.RETRY_OF, self._refer("retry_of", value))
+            else:
+                wrong(name, f"an argument that a {self._KIND} span takes")
+
+    def _refer(self, relation: str, target: object) -> str | None:
+        """Link to a span given as a handle or by its id in this trace, and return that id."""
+        if isinstance(target, Draft) and target._origin is not None:
+            origin: Origin | None = target._origin
+        else:
+            span_id = target.lower() if isinstance(target, str) else ""
+            origin = carriers.of_carrier(f"00-{self._record.trace_id}-{span_id}-01")
+        if origin is None:
+            wrong(relation, "a handle that has started, or a span id")
+            return None
+        self._link(origin, {names.LINK_TYPE: relation})
+        return origin.span_id
+
+    def _title(self, key: str, name: object) -> None:
+        """Record the name that the opener was given, and put it in the span's name."""
+        if name is not None:
+            self._record.attributes[key] = label = self._clean.name(name)
+            self._record.name = f"{self._TITLE or self._KIND} {label}"
 
     def _rename(self, name: str) -> None:
         self._record.name = name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 from opentelemetry.context import Context
@@ -11,12 +11,34 @@ from agent_otel import conventions as names
 from agent_otel.record import carriers
 from agent_otel.record.carriers import Origin
 from agent_otel.record.context import ENTRY, SPAN
+from agent_otel.record.draft import Draft
+from agent_otel.record.guard import wrong
 
 if TYPE_CHECKING:
+    from agent_otel.record.runtime import Recorder
     from agent_otel.record.scope import Scope
 
     # Our nearest enclosing span, and the parent itself, which may be another library's span.
     Lineage = tuple[Scope | None, Origin | None]
+
+
+def named(parent: object, recorder: Recorder) -> Lineage | None:
+    """The parent that `parent=` names, as a handle or a carrier. None if it names none."""
+    if isinstance(parent, Draft):
+        if parent._origin is not None:
+            return cast("Scope", parent), parent._origin
+        wrong("parent", "a handle that has started")
+    elif parent:  # An empty carrier is no mistake, nor is `current()` outside any span.
+        try:
+            origin = carriers.of_carrier(parent)
+        except TypeError:
+            wrong("parent", "a handle or a carrier")
+            return None
+        if origin is not None:
+            # Through a queue within this process, the parent is still one of ours.
+            scope = recorder.open_scope(origin.span_id)
+            return (scope, scope._origin) if scope else (None, origin)
+    return None
 
 
 def ambient(context: Context, *, live_only: bool = False) -> Lineage:

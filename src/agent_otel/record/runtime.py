@@ -40,7 +40,7 @@ class Recorder:
         self.clean = Cleaner(settings.secret_patterns, settings.scrub, settings.limits.value_length)
         self.captures_prompts = settings.content != "off"
         self.captures_all = self.captures_prompts and not settings.prompts_only
-        self.open: dict[str, weakref.ref[Scope]] = {}
+        self.open: dict[str, Scope | weakref.ref[Scope]] = {}
         self.retired = False
         # It belongs to the process that forked this one.
         self.inherited = False
@@ -54,7 +54,11 @@ class Recorder:
         return Pipeline(self.settings, self.close_open_spans)
 
     def open_scopes(self) -> list[Scope]:
-        return [scope for ref in list(self.open.values()) if (scope := ref()) is not None]
+        return [scope for span_id in list(self.open) if (scope := self.open_scope(span_id))]
+
+    def open_scope(self, span_id: str) -> Scope | None:
+        held = self.open.get(span_id)
+        return held() if isinstance(held, weakref.ref) else held
 
     def close_open_spans(self) -> None:
         for scope in reversed(self.open_scopes()):

@@ -17,15 +17,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from msgspec.structs import astuple
 from opentelemetry.context import Context
-from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
+from opentelemetry.trace import INVALID_SPAN, Span
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.record import carriers, checks, context, failures, host, lineage, runtime
+from agent_otel.record import checks, context, failures, host, lineage, runtime
 from agent_otel.record.carriers import Origin
 from agent_otel.record.context import Entry
 from agent_otel.record.draft import UNSET, Draft
-from agent_otel.record.guard import UsageError, report, wrong
+from agent_otel.record.guard import UsageError, report
 from agent_otel.record.turn import Turn
 from agent_otel.record.use import Use
 from agent_otel.record.view import SpanView
@@ -52,13 +52,14 @@ def recording(method: Function) -> Function:
 
     @functools.wraps(method)
     def guarded(self: Scope, /, *args: Any, **kwargs: Any) -> None:
-        if self._state == OPEN:
+        state = self._state
+        if state == OPEN:
             try:
                 method(self, *args, **kwargs)
             except Exception as error:
                 report(step, error)
-        elif self._state < OFF and runtime.recorder().enabled:
-            moment = "has not started" if self._state == NEW else "has ended"
+        elif state < OFF and runtime.recorder().enabled:
+            moment = "has not started" if state == NEW else "has ended"
             report(step, UsageError(f"{step} was called on a span that {moment}"))
 
     return cast(Function, guarded)
@@ -67,11 +68,8 @@ def recording(method: Function) -> Function:
 class Scope(Draft):
     """A span: use it as a `with` block, as a decorator, or through `start()` and `end()`."""
 
-    _KIND: ClassVar[str]
     _OPERATION: ClassVar[str | None] = None
     _SPAN_KIND: ClassVar[int] = records.KIND_INTERNAL
-    # The first word of the span's name, if that is not the kind.
-    _TITLE: ClassVar[str | None] = None
     # Whether a decorated function lends its name when the opener was given none.
     _NAMED: ClassVar[bool] = True
     # Whether the harness may act on the handle's answers, so that it needs them when disabled.
@@ -83,12 +81,11 @@ class Scope(Draft):
     _state: int = NEW
     _turn: Turn = UNSET
     _parent: Scope | None = None
-    # This span as a parent.
-    _origin: Origin = UNSET
     _totals: Totals | None = None
     _span: Span | None = None
     _links_given: int = 0
     _entry: Entry | None = None
+    _minder: _Minder | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.span_id or 'not recording'}>"
@@ -116,6 +113,7 @@ class Scope(Draft):
         """Start without becoming current. Children name it with `parent=`, or run in `use()`."""
         if self._state == NEW:
             self._start(context.current(), at)
+            self._let_go()
         return self
 
     def end(self, *, at: checks.Moment | None = None) -> None:
@@ -215,17 +213,14 @@ class Scope(Draft):
 
         return traced(function, self)
 
-    def __del__(self) -> None:
-        if self._state == OPEN:
-            self._abandon()
-
     # What each kind of span may override
 
     def _describe(self, *args: Any, **facts: Any) -> None:
         """Record the opener's own arguments. None means not given."""
 
     def _join(self, ambient: Context) -> Lineage:
-        return (self._named_parent() if self._common else None) or lineage.ambient(ambient)
+        named = lineage.named(self._common.get("parent"), self._recorder) if self._common else None
+        return named or lineage.ambient(ambient)
 
     def _begin_turn(self, parent: Scope | None, origin: Origin | None) -> Turn:
         if parent is not None:
@@ -269,7 +264,7 @@ class Scope(Draft):
         if self._origin is not None:
             return Entry(self, self._span or SpanView(self), ambient)
         if self._turn is not None:
-            return Entry(None, get_current_span(ambient), ambient, turn=self._turn)
+            return Entry(None, cast(Span, ambient.get(context.SPAN)), ambient, None, self._turn)
         return None
 
     def _start(self, ambient: Context, at: checks.Moment | None) -> None:
@@ -326,64 +321,13 @@ class Scope(Draft):
             if turn.owner is not None and turn.recorder is recorder:
                 record.owner = turn.owner
             self._state = OPEN
-            recorder.open[record.span_id] = weakref.ref(self)
+            recorder.open[record.span_id] = self
             started = records.Start(*astuple(record)[:_START_FIELDS])
             if self._extra:
                 started.attributes = self._with_extra(recorder.settings.limits.attributes)
             recorder.sink.write(started)
         except Exception as error:
             report(f"the start of a span ({self._KIND})", error)
-
-    def _named_parent(self) -> Lineage | None:
-        parent = self._common.get("parent")
-        if isinstance(parent, Scope):
-            if parent._record is not None:
-                return parent, parent._origin
-            wrong("parent", "a handle that has started")
-        elif parent:  # An empty carrier, or `current()` outside any span, names no parent.
-            try:
-                origin = carriers.of_carrier(parent)
-            except TypeError:
-                wrong("parent", "a handle or a carrier")
-                return None
-            if origin is not None:
-                # A queue within this process: the parent is still one of ours.
-                ref = self._recorder.open.get(origin.span_id)
-                scope = ref() if ref else None
-                return (scope, scope._origin) if scope else (None, origin)
-        return None
-
-    def _apply_common(self, common: Mapping[str, Any]) -> None:
-        for name, value in common.items():
-            if value is None or name == "parent":
-                continue
-            if name == "attributes" and isinstance(value, Mapping):
-                self._annotate(value)
-            elif name == "attributes":
-                wrong(name, "a mapping")
-            elif name == "retry_of":
-                self._set(names.RETRY_OF, self._refer("retry_of", value))
-            else:
-                wrong(name, f"an argument that a {self._KIND} span takes")
-
-    def _refer(self, relation: str, target: object) -> str | None:
-        """Link to a span given as a handle or by its id in this trace, and return that id."""
-        if isinstance(target, Scope) and target._record is not None:
-            origin: Origin | None = target._origin
-        else:
-            span_id = target.lower() if isinstance(target, str) else ""
-            origin = carriers.of_carrier(f"00-{self._record.trace_id}-{span_id}-01")
-        if origin is None:
-            wrong(relation, "a handle that has started, or a span id")
-            return None
-        self._link(origin, {names.LINK_TYPE: relation})
-        return origin.span_id
-
-    def _title(self, key: str, name: object) -> None:
-        """Record the name that the opener was given, and put it in the span's name."""
-        if name is not None:
-            self._record.attributes[key] = label = self._clean.name(name)
-            self._record.name = f"{self._TITLE or self._KIND} {label}"
 
     # Ending
 
@@ -392,7 +336,7 @@ class Scope(Draft):
         # Whoever takes it out ends it, should two threads try at once.
         if recorder.open.pop(record.span_id, None) is None:
             return
-        self._state = ENDED
+        self._state, self._minder = ENDED, None
         try:
             now = time.time_ns() if at is None else checks.nanoseconds(at)
             record.end = now if now > record.start else record.start
@@ -440,6 +384,13 @@ class Scope(Draft):
         entry, self._entry = self._entry, None
         if entry is not None:
             entry.leave()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        """No block will end this span, so close it as unfinished if the harness drops it."""
+        if self._state == OPEN:
+            self._recorder.open[self._record.span_id] = weakref.ref(self)
+            self._minder = _Minder(self)
 
     def _is_open(self) -> bool:
         return self._state == OPEN
@@ -456,3 +407,13 @@ class Scope(Draft):
         while scope is not None and not scope._record.shared:
             scope._record.shared = True
             scope = scope._parent
+
+
+class _Minder:
+    """Collected with its handle. A finaliser on the handle itself would slow every block."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __del__(self) -> None:
+        self._scope._abandon()
