@@ -10,7 +10,7 @@ from typing import Any
 from agent_otel import agent_trace
 from agent_otel import conventions as names
 from agent_otel.cli.running import twins
-from agent_otel.journal.records import Record, Span, Start
+from agent_otel.journal.records import Log, Point, Record, Span, Start
 from agent_otel.record.guard import report
 from agent_otel.runs import to_journal
 from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
@@ -33,6 +33,7 @@ class Intake:
         receiving: bool,
         sent_elsewhere: bool,
     ) -> None:
+        self._prompt_id = prompt_id
         self._write = write
         self._content = content
         self._receiving = receiving
@@ -58,6 +59,7 @@ class Intake:
         records = to_journal.otlp_records(document, self._content)
         with self._lock:
             for record in records:
+                self._claim(record)
                 self._write_all(self._exported(record) if isinstance(record, Span) else [record])
 
     def finish(self) -> None:
@@ -77,6 +79,13 @@ class Intake:
                 self._write_all(self._twins.streamed(record))
             else:
                 self._twins.expect(record.attributes)
+
+    def _claim(self, record: Span | Log | Point) -> None:
+        """Let the run's id select what did not join its trace. Most SDKs ignore TRACEPARENT."""
+        if isinstance(record, Point):  # As a label, it would make a new series of each run.
+            record.resource = {**(record.resource or {}), names.PROMPT_ID: self._prompt_id}
+        elif (record.parent_id if isinstance(record, Span) else record.trace_id) is None:
+            record.attributes.setdefault(names.PROMPT_ID, self._prompt_id)
 
     def _exported(self, span: Span) -> list[Span]:
         # A program that uses agent-otel beside its own provider has journalled these itself.

@@ -74,8 +74,8 @@ class ClaudeTwins:
 
 
 def uncounted(span: Span) -> Span:
-    """One of Codex's own spans, as the second span of something that is counted elsewhere."""
-    span.attributes[names.KIND] = "detail"
+    """One of Codex's own spans, made into one that is neither a turn nor a call."""
+    span.attributes[names.KIND] = "other"
     for name in (*names.USAGE.values(), UNSEEN):
         span.attributes.pop(name, None)
     return span
@@ -98,7 +98,7 @@ def _enriched(own: Span, twin: Span) -> Span:
     facts = {key: value for key, value in twin.attributes.items() if key != TIMING}
     # Its own span has ended, even if the stream was cut off.
     facts.pop(names.UNFINISHED, None)
-    own.attributes = {**own.attributes, **facts}
+    own.attributes = {**facts, **own.attributes}
     own.content = {**(own.content or {}), **(twin.content or {})} or None
     if twin.status == STATUS_ERROR:
         own.status = STATUS_ERROR
