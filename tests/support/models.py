@@ -47,6 +47,7 @@ class ModelServer(ThreadingHTTPServer):
         # Drop the connection after this many chunks.
         self.break_after = None
         self.reports_usage = True
+        self.lock = threading.Lock()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -71,7 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         shape = next(shape for part, shape in _PATHS.items() if part in self.path)
         whole, chunks, _ = wire.SHAPES[shape]
-        answer = self.server.answer(shape)
+        with self.server.lock:
+            answer = self.server.answer(shape)
         if not (request.get("stream") or "stream" in self.path):
             self._send("application/json", [json.dumps(whole(answer)).encode()], answer)
             return

@@ -6,6 +6,8 @@ counts are running totals, so a later count replaces an earlier one and is never
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import Any
 
 from agent_otel.record.usage.fields import Fields, count, fields, items, label, price, total
@@ -35,6 +37,10 @@ class Answer:
     def counts(self) -> Counts:
         """The arguments of `Model.usage`, with None for what was not reported."""
         raise NotImplementedError
+
+    def will_be_traced(self) -> bool:
+        """Whether the library that gave it is going to write a span with its usage later."""
+        return False
 
     def _identify(self, response_id: Any, model: Any) -> bool:
         if response_id != self.id and label(response_id):
@@ -182,6 +188,17 @@ class LiteLLM(Chat):
         if self.finish_reasons and fields(self._hidden()("usage"))("total_tokens"):
             self._has_hidden_usage = True
         return True
+
+    def will_be_traced(self) -> bool:
+        """Its request span starts in the background, too late for us to see it and give way."""
+        litellm = fields(sys.modules.get("litellm"))
+        switched_on = os.environ.get("USE_OTEL_LITELLM_REQUEST_SPAN", "").lower() == "true"
+        return any(
+            type(callback).__name__ == "OpenTelemetry"
+            and (switched_on or fields(callback.config)("always_create_request_span"))
+            for name in ("callbacks", "success_callback", "_async_success_callback")
+            for callback in items(litellm(name))
+        )
 
     def _hidden(self) -> Fields:
         return fields(getattr(self._last, "_hidden_params", None))

@@ -153,6 +153,7 @@ def _describe(call: Model, answer: Answer) -> None:
     call._label(names.RESPONSE_MODEL, answer.model)
     reasons = (label(reason) for _, reason in sorted(answer.finish_reasons.items()))
     call._labels(names.FINISH_REASONS, [reason for reason in reasons if reason])
+    call._shadowed |= answer.will_be_traced()
     if names.PROVIDER not in attributes:
         call._label(names.PROVIDER, answer.provider)
     if answer.model and call._record.name == call._TITLE:

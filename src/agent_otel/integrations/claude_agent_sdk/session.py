@@ -1,0 +1,164 @@
+"""One CLI process: the options that it starts with, and the model calls in its messages."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from collections import Counter
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from agent_otel import agent_trace, conventions
+from agent_otel.integrations.claude_agent_sdk.tools import Tools, contained
+
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_CLI_TRACING = {
+    "CLAUDE_CODE_ENABLE_TELEMETRY": "1",
+    "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA": "1",
+    "OTEL_TRACES_EXPORTER": "otlp",
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+}
+_SUMMED = "claude_agent_sdk.summed_calls"
+_READ_EVENTS = ("message_start", "content_block_delta", "message_delta")
+# Each count's name in a result's `model_usage`, and in the API's own `usage`.
+_COUNTS = {
+    "inputTokens": "input_tokens",
+    "cacheReadInputTokens": "cache_read_input_tokens",
+    "cacheCreationInputTokens": "cache_creation_input_tokens",
+    "outputTokens": "output_tokens",
+}
+
+
+class Session:
+    def __init__(self, options: sdk.ClaudeAgentOptions) -> None:
+        self.turn: agent_trace.Interaction | None = None
+        self._given = options
+        self._tools = Tools(lambda: self.turn)
+        self._cli_has_spans = self._inherits_session = False
+        self._requested_at: int | None = None
+        self._call: agent_trace.Model | None = None
+        self._usage: dict[str, Any] = {}
+        # The CLI reports running totals. These say how much of them is on spans already.
+        self._recorded: Counter[str] = Counter()
+        self._cost = self._turn_cost = 0.0
+        # A resumed session's totals start from those of earlier processes, which we do not know.
+        self._has_baseline = not (options.resume or options.continue_conversation)
+
+    def begin_turn(self, prompt: object) -> agent_trace.Interaction:
+        self._turn_cost = 0.0
+        self._inherits_session = bool(agent_trace.current())
+        text = prompt if isinstance(prompt, str) else None
+        self.turn = agent_trace.interaction(agent="claude", prompt=text)
+        return self.turn
+
+    def options(self) -> sdk.ClaudeAgentOptions:
+        """The harness's options, with what recording needs."""
+        given = self._given
+        return dataclasses.replace(
+            given,
+            env={**self._tracing_variables(), **given.env},
+            hooks=self._tools.hooks(given.hooks or {}),
+            can_use_tool=given.can_use_tool and self._tools.waiting_on(given.can_use_tool),
+            # Only these messages have a call's final output count.
+            include_partial_messages=True,
+        )
+
+    def read(self, message: sdk.Message) -> bool:
+        """Record what `message` says. False if the harness did not ask for its kind."""
+        is_request = isinstance(message, sdk.SystemMessage) and (
+            message.subtype == "status" and message.data.get("status") == "requesting"
+        )
+        with contained():
+            if is_request:
+                self._requested_at = time.time_ns()
+            elif self.turn is not None and self.turn.span_id:
+                self._read(self.turn, message)
+        partial = is_request or isinstance(message, sdk.StreamEvent)
+        return self._given.include_partial_messages or not partial
+
+    def end_work(self) -> None:
+        """The turn is over, so nothing within it will report its end."""
+        with contained():
+            self._end_call()
+            self._tools.end_all()
+        self.turn = None
+
+    def _tracing_variables(self) -> dict[str, str]:
+        """Turn on the CLI's own spans if they have a collector to go to and a trace to join."""
+        set_by_user = {**os.environ, **self._given.env}
+        wanted = any(map(set_by_user.get, _ENDPOINTS)) and bool(agent_trace.current())
+        added = {k: v for k, v in _CLI_TRACING.items() if wanted and not set_by_user.get(k)}
+        final = {**set_by_user, **added}
+        self._cli_has_spans = "otlp" in final.get("OTEL_TRACES_EXPORTER", "") and all(
+            final.get(name, "").lower() in ("1", "true", "yes", "on")
+            for name in _CLI_TRACING
+            if name.startswith("CLAUDE_")
+        )
+        return added
+
+    def _read(self, turn: agent_trace.Interaction, message: sdk.Message) -> None:
+        if isinstance(message, sdk.StreamEvent):
+            if message.parent_tool_use_id is None:
+                self._read_event(message.event)
+        elif isinstance(message, sdk.ResultMessage):
+            self._read_result(turn, message)
+        elif isinstance(message, sdk.SystemMessage) and message.subtype == "init":
+            if not self._inherits_session:
+                turn.update(session_id=message.data.get("session_id"))
+        else:
+            self._tools.read(message)
+
+    def _read_event(self, event: dict[str, Any]) -> None:
+        kind = event.get("type")
+        if kind == "message_start":
+            self._end_call()
+            self._usage = {**event["message"].get("usage", {}), "output_tokens": 0}
+            self._call = self._start_call(event["message"].get("model"), self._requested_at)
+            self._requested_at = None
+        elif kind == "message_delta":
+            self._usage.update((k, n) for k, n in event.get("usage", {}).items() if n is not None)
+        if self._call is not None and kind in _READ_EVENTS:
+            self._call.record(event)
+        elif kind == "message_stop":
+            self._end_call()
+
+    def _start_call(self, model: str | None, at: int | None = None) -> agent_trace.Model:
+        call = agent_trace.model(model, parent=self.turn).start(at=at)
+        if self._cli_has_spans:
+            call.counted_elsewhere()
+        return call
+
+    def _end_call(self) -> None:
+        if self._call is not None:
+            self._call.end()
+            self._call = None
+            for name in _COUNTS.values():
+                self._recorded[name] += self._usage.get(name) or 0
+
+    def _read_result(self, turn: agent_trace.Interaction, result: sdk.ResultMessage) -> None:
+        self._end_call()
+        self._record_the_rest(result.model_usage or {})
+        if result.total_cost_usd is not None:
+            if self._has_baseline:
+                self._turn_cost += max(0.0, result.total_cost_usd - self._cost)
+                turn.annotate(**{conventions.COST: self._turn_cost})
+            self._cost = result.total_cost_usd
+        self._has_baseline = True
+        if result.is_error:  # Its subtype can say "success" all the same.
+            subtype = "_OTHER" if result.subtype == "success" else result.subtype
+            turn.fail(result.api_error_status or subtype)
+
+    def _record_the_rest(self, model_usage: dict[str, Any]) -> None:
+        """Subagents' calls and the CLI's own are not streamed, so one span has their sum."""
+        totals: Counter[str] = Counter()
+        for usage in model_usage.values():
+            totals.update({ours: usage.get(theirs) or 0 for theirs, ours in _COUNTS.items()})
+        rest = totals - self._recorded
+        self._recorded |= totals
+        if rest and self._has_baseline:
+            call = self._start_call(next(iter(model_usage)) if len(model_usage) == 1 else None)
+            call.annotate(**{_SUMMED: True})
+            call.record({"usage": {name: rest[name] for name in _COUNTS.values()}})
+            call.end()
