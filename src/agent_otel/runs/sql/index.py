@@ -12,20 +12,17 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal import folders, locks
-from agent_otel.runs import dialects, reading
+from agent_otel.runs import claude_logs, reading
 from agent_otel.runs.values import text
 
 # Size, time of last change and inode. Growth, a rewrite and a replacement each change it.
 Stamp = tuple[int, int, int]
 
-# The logs that change another record's facts, and the attribute that says whose.
-_ABOUT = {names.EVENT_REVIEW: names.PROMPT_ID, dialects.CLAUDE_REQUEST: names.SESSION_ID}
-
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
     stamp: Stamp
     traces: list[str]
-    # The prompt and session ids that its logs have something to say about.
+    # The turn and session ids that its logs have something to say about.
     mentions: list[str]
 
 
@@ -110,6 +107,14 @@ def _scan(file: Path, stamp: Stamp) -> Entry:
                 continue
             if type(record) is not _Log:
                 traces[record.trace_id] = None
-            elif subject := text(record.attributes.get(_ABOUT.get(record.name, ""))):
+            elif subject := _subject(record):
                 mentions.add(subject)
     return Entry(stamp, list(traces), sorted(mentions))
+
+
+def _subject(log: _Log) -> str | None:
+    """The turn or session whose facts this log may change."""
+    if log.name == names.EVENT_REVIEW:
+        return text(log.attributes.get(names.PROMPT_ID))
+    is_claude = log.name.startswith(claude_logs.PREFIX)
+    return text(log.attributes.get(names.SESSION_ID)) if is_claude else None

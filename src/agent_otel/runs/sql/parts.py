@@ -19,7 +19,7 @@ PART_BYTES = 16 << 20
 
 class Part(msgspec.Struct):
     files: list[str]
-    # The prompt and session ids of its spans.
+    # The ids of its turns and sessions.
     subjects: list[str] = []
     # Whether each writer that may have left one of its spans open was alive.
     watched: dict[str, bool] = {}
@@ -74,7 +74,7 @@ def build(files: list[str], index: Index) -> tuple[Part, Run]:
     living = alive(index.folder, set(map(writer_of, needed)))
     run = _read(needed, files, set(traces), index)
     spans = list(run.spans())
-    ids = {span.prompt_id for span in spans} | {span.session_id for span in spans}
+    ids = {span.session_id for span in spans} | {turn.id for turn in run.turns}
     still_open = {span.trace_id for span in spans if span.state != "ended"}
     part = Part(
         files,

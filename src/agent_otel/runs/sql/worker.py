@@ -32,7 +32,7 @@ _ROWS_AT_ONCE = 16
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
-class _Database:
+class Database:
     def __init__(self) -> None:
         self._tables: dict[str, dict[str, str]] = {}
         self._connection = duckdb.connect(
@@ -87,17 +87,16 @@ class _Database:
             SET allowed_paths = [{allowed}];
             SET enable_external_access = false;
             SET lock_configuration = true;""")
-        _watch_memory()
 
     def query(self, sql: str, rows: int, seconds: float) -> dict[str, Any]:
         # This timer needs no interpreter lock, and still fires if our parent has been killed.
         faulthandler.dump_traceback_later(seconds, exit=True)
         try:
-            return self._answer(sql, rows)
+            return self.answer(sql, rows)
         finally:
             faulthandler.cancel_dump_traceback_later()
 
-    def _answer(self, sql: str, most: int) -> dict[str, Any]:
+    def answer(self, sql: str, most: int) -> dict[str, Any]:
         [(parsed,)] = self._execute(f"SELECT json_serialize_sql({quoted(sql)})").fetchall()
         guard.check(json.loads(parsed), self._tables)
         relation = self._connection.sql(sql)
@@ -144,14 +143,17 @@ def _watch_memory() -> None:
 
 def _serve() -> None:
     os.umask(0o077)
-    database = _Database()
+    database = Database()
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     for line in requests:
         request = json.loads(line)
         if size := request.pop("size", 0):
             request["lines"] = requests.read(size)
+        action = request.pop("action")
         try:
-            answer = {"result": getattr(database, request.pop("action"))(**request)}
+            answer = {"result": getattr(database, action)(**request)}
+            if action == "seal":
+                _watch_memory()
         except (duckdb.OutOfMemoryException, MemoryError):
             answer = {"error": limits.TOO_MUCH_MEMORY}
         except RecursionError:
