@@ -119,6 +119,12 @@ def test_a_reader_that_leaves_ends_the_command_by_sigpipe():
         assert (process.wait(), process.stderr.read()) == (-signal.SIGPIPE, "")
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_that_cannot_be_written_is_a_failure():
+    done = run(["sh", "-c", '"$@" >/dev/full', "sh", *WRAPPER, "echo", "lost"], expect=1)
+    assert "No space left" in done.stderr
+
+
 @posix_only
 def test_a_background_process_neither_holds_us_up_nor_loses_its_output(tmp_path):
     os.mkfifo(tmp_path / "go")

@@ -21,7 +21,7 @@ from support.wrapped import WRAPPER, audit, python, query
 SPAN = {"traceId": "ab" * 16, "spanId": "cd" * 8, "name": "work", "startTimeUnixNano": "1"}
 DOCUMENT = {"resourceSpans": [{"scopeSpans": [{"spans": [SPAN]}]}]}
 BODIES = {
-    bodies.JSON: json.dumps(DOCUMENT).encode(),
+    bodies.JSON: json.dumps(DOCUMENT, indent=1).encode(),
     bodies.PROTOBUF: from_json(DOCUMENT, ExportTraceServiceRequest).SerializeToString(),
 }
 KEY = "sk-ant-api03-" + "x7Q" * 30
@@ -163,6 +163,25 @@ def test_all_three_signals_of_a_stock_program_land_in_the_tables_without_content
         "this-run",
     ) == [{"rows": "3", "logs": 1, "jobs": 7}]
     assert "my private" not in journal_text(journal)
+
+
+@pytest.mark.parametrize("content", ["off", "local"])
+def test_half_an_emoji_does_not_cost_the_batch(journal, content):
+    half = {"stringValue": "cut \ud83d"}
+    said = [{"key": key, "value": half} for key in ("tool.name", "text", "key \ud83d")]
+    span = {**SPAN, "name": "cut \ud83d", "endTimeUnixNano": "2", "attributes": said}
+    scope = {"scope": {"name": "\ud83d"}, "spans": [span]}
+    document = {"resourceSpans": [{"resource": {"attributes": said}, "scopeSpans": [scope]}]}
+    source = """
+        import os, sys, urllib.request as http
+        url = os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces"
+        body = sys.stdin.buffer.read()
+        http.urlopen(http.Request(url, body, {"Content-Type": "application/json"}))
+    """
+    run(
+        [*WRAPPER, *python(source)], input=json.dumps(document), env={"AGENT_OTEL_CONTENT": content}
+    )
+    assert journal_spans(journal)[0].name.startswith("cut ")
 
 
 def test_content_follows_the_switch_and_is_scrubbed(journal):

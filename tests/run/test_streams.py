@@ -84,7 +84,7 @@ def test_spans_are_written_while_the_command_runs_with_the_times_of_arrival(jour
         in_between = time.time_ns()
         process.stdin.write(lines(CODEX[3:]))
 
-    wrapper, turn, tool = journal_spans(journal)
+    tool, turn, wrapper = sorted(journal_spans(journal), key=lambda span: span.name)
     assert (turn.parent_id, tool.parent_id) == (wrapper.span_id, turn.span_id)
     assert tool.start < in_between <= tool.end
     assert tool.attributes["agent_otel.timing"] == "arrival"

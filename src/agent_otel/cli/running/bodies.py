@@ -10,7 +10,7 @@ from email.message import Message
 from http import HTTPStatus
 from typing import Any
 
-import msgspec
+from agent_otel.runs.readers.text import loose_json
 
 # Before and after decompression. It is also the most that Python's exporter will send.
 MAX_BYTES = 64 << 20
@@ -41,10 +41,10 @@ def document(signal: str, headers: Message, stream: io.BufferedIOBase) -> dict[s
     body = _decompressed(body, encoding)
     if kind == PROTOBUF:
         return _from_protobuf(signal, body)
-    try:
-        return msgspec.json.decode(body, type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError("it is not a JSON object") from error
+    match loose_json(body):
+        case [dict() as parsed]:
+            return parsed
+    raise ValueError("it is not a JSON object")
 
 
 def _within_bound(size: int) -> None:

@@ -46,8 +46,8 @@ def run(
                 os.close(sink)
         relay = Relay(source, on_line) if on_line and source is not None else None
         code = wait(child)
-    if relay:
-        relay.finish()
+    if relay and not relay.finish():
+        return code or 1  # The command's own write would have failed.
     return code
 
 
@@ -56,7 +56,8 @@ def exit_like(code: int) -> NoReturn:
     if sys.platform != "win32" and code < 0:
         signals.die_by(-code)
         code = 128 - code  # We are still here as process 1, or with that signal blocked.
-    sys.exit(code)
+    # Windows' codes are unsigned, and `exit` takes them signed.
+    sys.exit(code - 2**32 if code >= 2**31 else code)
 
 
 @contextmanager

@@ -48,6 +48,8 @@ class Intake:
         self._lock = threading.Lock()
 
     def line(self, line: bytes, arrived: int) -> None:
+        if not self._clients and b'"type"' not in line:
+            return  # Most JSON that programs print is a log, and parsing it would slow them.
         try:
             with self._lock:
                 self._streamed(self._stream.feed(line, arrived))

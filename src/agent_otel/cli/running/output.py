@@ -26,15 +26,17 @@ class Relay:
         self._source = source
         self._on_line = on_line
         self._line = bytearray()
+        self._written = True
         self._exited, self._exit = os.pipe()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def finish(self) -> None:
-        """The command has exited: wait until all that it wrote has been copied."""
+    def finish(self) -> bool:
+        """The command has exited: wait for the rest. False if its output could not be written."""
         os.close(self._exit)
         self._thread.join()
         os.close(self._exited)
+        return self._written
 
     def _run(self) -> None:
         try:
@@ -46,6 +48,7 @@ class Relay:
         except BrokenPipeError:
             pass  # Our reader has gone. Closing the pipe tells the command the same.
         except OSError as error:
+            self._written = False
             terminal.notice(f"cannot write the command's output: {error.strerror}.")
         finally:
             os.close(self._source)
@@ -69,7 +72,8 @@ class Relay:
         arrived = time.time_ns()
         _write(chunk)
         *ends, rest = chunk.split(b"\n")
-        for end in ends:
+        # With no JSON in sight, only the line that was begun earlier can matter.
+        for end in ends if b"{" in chunk else ends[:1]:
             self._line += end
             self._end_line(arrived)
         if len(self._line) <= MAX_LINE_BYTES:

@@ -27,6 +27,7 @@ class Forwarder:
         # What our caller has us ignore, as `nohup` does, the command must inherit as ignored.
         numbers = [getattr(signal, f"SIG{name}") for name in _NAMES]
         caught = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
         self._witness = subprocess.Popen(
             _WITNESS, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
