@@ -146,7 +146,7 @@ def _result(audit: Audit) -> str:
         parts.append(f"{counted(totals.running, 'span')} still running")
     if totals.unfinished:
         parts.append(f"{counted(totals.unfinished, 'span')} unfinished")
-    return "; ".join(filter(None, parts)) or "ended without an error"
+    return "; ".join(filter(None, parts)) or "not stated; the root span has no error"
 
 
 def _time(totals: Totals) -> str:

@@ -146,7 +146,7 @@ class Collector:
                 content[foreign.LOG_BODY] = log.body
             log.body = None
             log.content = self._allowed(content)
-        if self.detail or log.name in (names.EVENT_REVIEW, dialects.CLAUDE_REQUEST):
+        if self.detail or log.name.startswith((names.EVENT_REVIEW, "claude_code.")):
             self.logs.append(log)
 
     def add_point(self, point: Point, *, screened: bool = False) -> None:
@@ -205,7 +205,8 @@ def read_ours(span: Span) -> None:
     elif kind not in ("execution", "permission_wait"):
         span.label = text(get(LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
     if not _USAGE_KEYS.isdisjoint(attributes):
-        keys = _STANDARD if attributes.keys().isdisjoint(_SHADOWED) else _SHADOWED
+        span.shadowed = not attributes.keys().isdisjoint(_SHADOWED)
+        keys = _SHADOWED if span.shadowed else _STANDARD
         given, output, read, written, reasoning = map(count, map(get, keys))
         span.usage = Usage(given, output, read, written, reasoning, number(get(names.COST)))
     if names.EXIT_CODE in attributes:

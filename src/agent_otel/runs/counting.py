@@ -7,15 +7,12 @@ kind "detail", and every token is on one span.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from itertools import pairwise
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import Log
-from agent_otel.runs import dialects
 from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage, usage_without
-from agent_otel.runs.values import text
 
 
 def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) -> None:
@@ -23,29 +20,65 @@ def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) 
     # A portable file's author has already said which spans are calls.
     stated = spans[0].origin.format == "portable"
     inner_calls: dict[Span, list[Span]] = {}
-    by_id: dict[tuple[str, str], Span] = {}
-    has_totals = False
+    has_totals = has_arguments = has_shadows = False
     for span, holder in zip(reversed(spans), reversed(holders), strict=True):
         kind = span.kind
         if kind == "model":
             if stated:
                 continue
             calls = _merge_models(span, inner_calls.pop(span)) if span in inner_calls else [span]
-            if holder is not None and holder.kind == "model":
+            if holder is not None and holder.kind in ("model", "agent"):
                 inner_calls.setdefault(holder, []).extend(calls)
+            has_shadows = has_shadows or span.shadowed
             continue
         if span.usage is not None and kind != "usage":
             has_totals = True
-        if holder is not None and holder.kind == "tool":
+        if span.arguments_hash is not None:
+            has_arguments = True
+        if holder is None:
+            continue
+        if holder.kind == "tool":
             _inform_tool(holder, span, stated=stated)
+        elif holder.shadowed and span in inner_calls:
+            # Our model span is around an SDK's own agent loop.
+            inner_calls.setdefault(holder, []).extend(inner_calls.pop(span))
+    if has_shadows:
+        _defer_to_claude_code(spans)
     if not stated:
-        for span in spans:
-            if span.call_id is not None and span.kind in ("model", "tool"):
-                earlier = by_id.setdefault((span.kind, span.call_id), span)
-                if earlier is not span:
-                    by_id[earlier.kind, span.call_id] = _same_id(earlier, span, resumed=resumed)
+        _count_ids_once(spans, resumed=resumed)
+    if has_arguments:
+        _mark_repeats(spans)
     if has_totals:
         _drop_totals(spans, holders)
+
+
+def _count_ids_once(spans: list[Span], *, resumed: bool) -> None:
+    by_id: dict[tuple[str, str], Span] = {}
+    for span in spans:
+        if span.call_id is not None and span.kind in ("model", "tool"):
+            key = (span.kind, span.call_id)
+            if (earlier := by_id.setdefault(key, span)) is not span:
+                by_id[key] = _same_id(earlier, span, resumed=resumed)
+
+
+def _defer_to_claude_code(spans: list[Span]) -> None:
+    """Our adapter for its SDK reports the same calls beside the client's spans, not above them."""
+    ancestors: list[Span] = []
+    theirs: dict[Span | None, list[Usage]] = {}
+    ours: list[tuple[Span, Span | None]] = []
+    for span in spans:
+        # The nearest interaction of ours, at each depth.
+        above = ancestors[span.depth - 1] if span.depth else span
+        is_turn = span.kind == "interaction" and span.name != "claude_code.interaction"
+        ancestors[span.depth :] = [span if is_turn else above]
+        if span.name == "claude_code.llm_request" and span.usage:
+            theirs.setdefault(above, []).append(span.usage)
+        elif span.shadowed and span.kind == "model" and span.usage:
+            ours.append((span, above))
+    totals = {above: total_usage(parts) for above, parts in theirs.items()}
+    for span, turn in ours:
+        if turn in totals:
+            span.kind, span.usage = "detail", usage_without(span.usage or NO_USAGE, totals[turn])
 
 
 def _inform_tool(tool: Span, part: Span, *, stated: bool) -> None:
@@ -116,11 +149,25 @@ def _same_id(earlier: Span, later: Span, *, resumed: bool) -> Span:
     if earlier.kind == "model":
         _absorb(earlier, later)
         return earlier
+    if earlier.origin.scope != later.origin.scope:
+        _merge_tools(earlier, later)
+        return earlier
     # A call that waited for approval is opened again on resuming. Otherwise an id that comes
     # back is a retry, or a provider that numbers each response's calls from zero.
     if resumed and earlier.status != "error" and earlier.label == later.label:
         earlier.kind = "detail"
     return later
+
+
+def _mark_repeats(spans: list[Span]) -> None:
+    """Say of other libraries' tool calls what our recorder says of ours."""
+    repeats = 0
+    for earlier, call in pairwise(span for span in spans if span.kind == "tool"):
+        same = (call.label, call.arguments_hash) == (earlier.label, earlier.arguments_hash)
+        repeats = repeats + 1 if same and call.arguments_hash is not None else 0
+        if repeats:
+            call.attributes = {**call.attributes, names.TOOL_REPEATS: repeats}
+            call.noted = True
 
 
 def _drop_totals(spans: list[Span], holders: list[Span | None]) -> None:
@@ -133,19 +180,3 @@ def _drop_totals(spans: list[Span], holders: list[Span | None]) -> None:
         if holder is not None and (below or span.usage):
             parts = [part for part in (below, span.usage, beneath.get(holder)) if part]
             beneath[holder] = total_usage(parts)
-
-
-def add_logged_costs(spans: Iterable[Span], logs: Iterable[Log]) -> None:
-    """Give Claude Code's model spans the cost that some versions put only on a log event."""
-    costs: dict[tuple[object, ...], float] = {}
-    for log in logs:
-        if log.name == dialects.CLAUDE_REQUEST:
-            usage = dialects.claude_usage(log.attributes)
-            if usage.cost_usd is not None:
-                session_id = text(log.attributes.get(names.SESSION_ID))
-                costs[(session_id, *astuple(usage)[:4])] = usage.cost_usd
-    if costs:
-        for span in spans:
-            if span.usage and span.usage.cost_usd is None and span.name.startswith("claude_code."):
-                cost = costs.get((span.session_id, *astuple(span.usage)[:4]))
-                span.usage = replace(span.usage, cost_usd=cost)

@@ -121,6 +121,14 @@ _MODEL_KEYS = (names.RESPONSE_MODEL, names.REQUEST_MODEL, "llm.model_name", "ai.
 _PROVIDER_KEYS = (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system")
 _TOOL_KEYS = (names.TOOL_NAME, "tool.name", "tool_name", "ai.toolCall.name")
 _CALL_ID_KEYS = (names.TOOL_CALL_ID, "tool_use_id", "tool.id", "ai.toolCall.id", "call_id")
+_ARGUMENT_KEYS = (
+    names.TOOL_ARGUMENTS,
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "tool_arguments",
+    "input.value",
+)
+_WITHHELD = frozenset({"", "{}", "None", "__REDACTED__", "[REDACTED]", "<REDACTED>"})
 _AGENT_KEYS = (names.AGENT_NAME, "gen_ai.workflow.name", "agent.name", "agent_name")
 
 
@@ -134,6 +142,7 @@ class _Keys(NamedTuple):
     call_id: str
     agent: str
     kind: str
+    arguments: str
 
 
 @functools.lru_cache(maxsize=1024)
@@ -145,7 +154,7 @@ def _keys(present: tuple[str, ...]) -> _Keys:
 
     usage = tuple(map(chosen, _USAGE_NAMES))
     others = (_MODEL_KEYS, _PROVIDER_KEYS, _TOOL_KEYS, _CALL_ID_KEYS, _AGENT_KEYS, _KIND_KEYS)
-    return _Keys(usage if any(usage) else None, *map(chosen, others))
+    return _Keys(usage if any(usage) else None, *map(chosen, (*others, _ARGUMENT_KEYS)))
 
 
 def origin(base: Origin, resource: Attributes, scope: tuple[str, str] | None) -> Origin:
@@ -181,6 +190,9 @@ def interpret(span: Span) -> None:
     if kind == "tool":
         span.label = span.label or text(get(keys.tool) or span.name.removeprefix("execute_tool "))
         span.call_id = span.call_id or text(get(keys.call_id))
+        # A framework that withholds the arguments writes a placeholder.
+        if keys.arguments and (given := str(attributes[keys.arguments])) not in _WITHHELD:
+            span.arguments_hash = hash(given)
         if get("gen_ai.tool.status") == "error" or get(names.ERROR_TYPE):
             span.status = "error"
     elif kind == "agent":

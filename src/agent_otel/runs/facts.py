@@ -105,7 +105,8 @@ class Facts(Totals, kw_only=True):
 
 _T = TypeVar("_T", bound=Totals)
 _kind = attrgetter("kind")
-_MAY_BE_UNSEEN = frozenset({"exit_codes", "failed_tool_calls", "model_calls"})
+_NULL_IF_UNSEEN = frozenset({"exit_codes", "failed_tool_calls", "model_calls"})
+_MAY_BE_UNSEEN = _NULL_IF_UNSEEN | {"tool_calls"}
 
 
 def facts_of(turn: Turn) -> Facts:
@@ -176,7 +177,7 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
         failed = chain.from_iterable(map(failures, turns))
         totals.errors = dict(Counter(map(error_type, failed)))
     # A count that is only a lower bound says nothing when it is zero.
-    for fact in totals.unseen:
+    for fact in _NULL_IF_UNSEEN.intersection(totals.unseen):
         if not getattr(totals, fact):
             setattr(totals, fact, None)
     return totals

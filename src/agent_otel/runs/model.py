@@ -149,6 +149,10 @@ class Span(msgspec.Struct, gc=False, eq=False):
     # "allow" or "deny". A denial is also on the tool that was denied.
     permission: str | None = None
     permission_by: str | None = None
+    # Its usage is also on another instrumentor's spans, which may or may not have been read.
+    shadowed: bool = False
+    # Equal for two foreign tool calls with equal arguments. It is never stored.
+    arguments_hash: int | None = None
     # It has an attribute that the rarer facts and findings look for.
     noted: bool = False
     # Scrubbed content, where the content switch allows it.
@@ -230,7 +234,7 @@ class Turn(msgspec.Struct, gc=False, eq=False):
 class Run(msgspec.Struct):
     """Everything that was read."""
 
-    # Oldest first. Turns with no times keep the order of their source.
+    # Oldest first. Turns with no times come before the others, in the order of their source.
     turns: list[Turn] = []
     # Spans in no turn: wrappers, a host's spans around an interaction, a client's housekeeping.
     loose: list[Span] = []

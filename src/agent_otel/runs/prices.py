@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import timedelta
 from typing import NamedTuple
 
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.model import Span
-from agent_otel.runs.values import EPOCH
+from agent_otel.runs.values import utc
 
 
 class Estimate(NamedTuple):
@@ -40,7 +39,7 @@ def estimate(spans: Iterable[Span]) -> Estimate:
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
         )
-        when = EPOCH + timedelta(microseconds=span.start // 1000) if span.start else None
+        when = utc(span.start) if span.start else None
         model = span.model.removesuffix("[1m]")
         try:
             price = genai_prices.calc_price(tokens, model, genai_request_timestamp=when)

@@ -14,7 +14,7 @@ from typing import cast
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import FORMAT, Log
-from agent_otel.runs import counting, turns
+from agent_otel.runs import claude_logs, turns
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.model import Review, Run, Turn
@@ -56,7 +56,11 @@ def read(
             collector = Collector(detail=detail, content=content)
             journal = JournalReader(collector)
             journal.read_files(map(Path, files))
+            stored_logs = len(collector.logs)
             _read_others(others, Formats(collector, journal), found_any=bool(files))
+            # In a journal, spans are on their way: `agent-otel run` asks Claude Code for them.
+            logged = claude_logs.spans_from(collector.logs[stored_logs:], collector.spans)
+            collector.spans += [*map(collector.trim, logged)]
             journal.finish()
             return _latest(_selected(assemble(collector), ids), last)
     except OSError as error:
@@ -88,9 +92,8 @@ def assemble(collector: Collector) -> Run:
         more, outside = turns.group(spans)
         found += map(_with_stated_review, more)
         loose += outside
-    counting.add_logged_costs(collector.spans, collector.logs)
-    if all(turn.start is not None for turn in found):
-        found.sort(key=lambda turn: turn.start or 0)
+    claude_logs.add_costs(collector.spans, collector.logs)
+    found.sort(key=lambda turn: turn.start or turn.end or 0)
     if reviews := reviews_in(collector.logs):
         for turn in found:
             turn.review = reviews.get(turn.id, turn.review)
@@ -211,12 +214,18 @@ def _latest(run: Run, last: int | None) -> Run:
 def _only(run: Run, kept: list[Turn]) -> Run:
     traces = {turn.root.trace_id for turn in kept}
     prompts = {turn.id for turn in kept}
+    prompts.update(t.wrapper.prompt_id for t in kept if t.wrapper and t.wrapper.prompt_id)
     logs = [
         log
         for log in run.logs
         if log.trace_id in traces or text(log.attributes.get(names.PROMPT_ID)) in prompts
     ]
     sessions = {turn.root.session_id for turn in kept} - {None}
-    points = [p for p in run.points if text(p.attributes.get(names.SESSION_ID)) in sessions]
+    points = [
+        point
+        for point in run.points
+        if text(point.attributes.get(names.SESSION_ID)) in sessions
+        or text((point.resource or {}).get(names.PROMPT_ID)) in prompts
+    ]
     loose = [span for span in run.loose if span.trace_id in traces]
     return Run(kept, loose, logs, points, run.notices)

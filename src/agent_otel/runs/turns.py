@@ -41,14 +41,27 @@ def group(spans: Iterable[Span]) -> tuple[list[Turn], list[Span]]:
     turns: list[Turn] = []
     loose: list[Span] = []
     for trace_id in list(traces):
-        groups = _merge(_walk(traces.pop(trace_id)))
-        has_interaction = any(found.head for found in groups)
+        groups = _groups(traces.pop(trace_id))
+        alone = len(groups) == 1
         for found in groups:
-            if found.head or _is_work(found, has_interaction):
+            if found.head or _is_work(found, alone=alone):
                 turns.append(_turn(found))
             else:
                 loose += found.spans
     return turns, loose
+
+
+def _groups(spans: list[Span]) -> list[_Group]:
+    groups = _walk(spans)
+    if len(groups) == 1:
+        return groups
+    prompt_ids = {found.spans[0].prompt_id for found in groups} - {None}
+    if len(prompt_ids) == 1 and not any(found.head for found in groups):
+        # One prompt's trace, in which only some spans name the prompt.
+        for span in spans:
+            span.prompt_id, span.depth = next(iter(prompt_ids)), 0
+        return _walk(spans)
+    return _merge(groups)
 
 
 def _children(spans: list[Span]) -> dict[str | None, list[Span]]:
@@ -130,8 +143,6 @@ def _is_wrapper(span: Span) -> bool:
 
 def _merge(groups: list[_Group]) -> list[_Group]:
     """Return to each interaction the spans of its prompt that a missing parent cut off."""
-    if len(groups) == 1:
-        return groups
     owners: dict[str | None, _Group] = {}
     kept = []
     for found in sorted(groups, key=lambda found: found.head is None):
@@ -158,16 +169,16 @@ def _belongs(found: _Group, owner: _Group) -> bool:
     return within and found.head.parent_id not in (None, head.parent_id)
 
 
-def _is_work(found: _Group, has_interaction: bool) -> bool:
-    """Whether spans with no interaction of their own deserve a turn."""
-    if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
-        return True
+def _is_work(found: _Group, *, alone: bool) -> bool:
+    """Whether spans with no interaction deserve a turn. `alone`: their trace has no other."""
     top = found.spans[0]
     if LOOSE in top.attributes:
         return False
-    if has_interaction:
-        return top.kind not in ("other", "interaction", "agent", "step")
-    return not top.origin.is_codex
+    if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
+        return True
+    if alone:
+        return not top.origin.is_codex
+    return top.kind not in ("other", "interaction", "agent", "step")
 
 
 def _turn(found: _Group) -> Turn:

@@ -131,9 +131,13 @@ def _nanoseconds(moment: datetime) -> int:
 
 def iso(time: int) -> str:
     """ISO 8601 in UTC, with as many groups of three digits as the time needs."""
-    seconds, fraction = divmod(time, 10**9)
-    digits = f"{fraction:09}".removesuffix("000").removesuffix("000")
-    return f"{EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}.{digits}Z"
+    digits = f"{time % 10**9:09}".removesuffix("000").removesuffix("000")
+    return f"{utc(time):%Y-%m-%dT%H:%M:%S}.{digits}Z"
+
+
+def utc(time: int) -> datetime:
+    """To the second. A damaged time beyond OpenTelemetry's range is held to it."""
+    return EPOCH + timedelta(seconds=min(max(time, 0), _LARGEST) // 10**9)
 
 
 def counted(amount: int, noun: str) -> str:

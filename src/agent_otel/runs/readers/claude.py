@@ -6,12 +6,13 @@ The true totals come with the `result`, so model spans are held until then.
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from agent_otel import conventions as names
 from agent_otel.runs.model import NO_USAGE, UNSEEN, Span, Usage
 from agent_otel.runs.readers import claude_tools, claude_usage
-from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, retried
+from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, reply, retried
 from agent_otel.runs.values import count, integer, mapping, mappings, number, text, timestamp
 
 _Event = dict[str, Any]
@@ -34,7 +35,6 @@ _SILENT = frozenset(
         "system status",
         "system task_notification",
         "system task_progress",
-        "system task_started",
         "system task_updated",
         "system thinking_tokens",
     }
@@ -46,6 +46,7 @@ _CONFIG = {
     "effort": "effort",
     "claude_code_version": "client_version",
 }
+_NOT_IN_A_RESULT = ["exit_codes", "failed_tool_calls", "model_calls", "tool_calls"]
 _HOOKS_BEFORE_A_TURN = ("SessionStart", "Setup", "UserPromptSubmit")
 
 
@@ -68,7 +69,9 @@ class ClaudeReader(StreamReader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._previous: Span | None = None
-        self._initialised = False
+        self._initialised = self._has_tasks = False
+        # Turns that are over but have had no result yet.
+        self._waiting: deque[Span] = deque()
         self._calls: dict[str, Span] = {}
         # These three are by lane.
         self._streaming: dict[str | None, Span] = {}
@@ -102,7 +105,7 @@ class ClaudeReader(StreamReader):
     def _current(self, event: _Event) -> Span:
         if self._turn is None:
             self._session_id = text(event.get("session_id")) or self._session_id
-            self._ready_at[None] = self._now
+            self._ready_at[None], self._initialised = self._now, False
             return self._open_turn(text(event.get("uuid")))
         return self._turn
 
@@ -117,8 +120,9 @@ class ClaudeReader(StreamReader):
         self._running.clear()
         self._hooks.clear()
         self._release()
-        if self._turn:
-            self._close_turn(self._turn, None)
+        for turn in filter(None, (*self._waiting, self._turn)):
+            self._close_turn(turn, None)
+        self._waiting.clear()
 
     def _release(self) -> None:
         for span in (*self._calls.values(), *self._doubtful):
@@ -126,13 +130,19 @@ class ClaudeReader(StreamReader):
         self._calls.clear()
         self._streaming.clear()
         self._doubtful.clear()
-        self._initialised = False
 
     def _init(self, event: _Event) -> None:
-        if self._initialised:
-            self._cut_off()
-        self._initialised = True
+        """While a task runs in the background, results are held back until the last turn ends."""
+        if self._turn and self._initialised:
+            busy = any(tool.parent_id == self._turn.span_id for tool in self._running.values())
+            if self._has_tasks and not busy and event.get("session_id") == self._session_id:
+                self._turn.end = self._ready_at[None]
+                self._waiting.append(self._turn)
+                self._turn = None
+            else:
+                self._cut_off()
         attributes = self._current(event).attributes
+        self._initialised = True
         self._ready_at[None] = self._now
         for key, name in _CONFIG.items():
             if isinstance(event.get(key), str | bool):
@@ -162,7 +172,7 @@ class ClaudeReader(StreamReader):
         for block in mappings(message.get("content")):
             kind = block.get("type")
             if kind == "text" and holder is self._turn:
-                self._reply(holder, block.get("text"))
+                reply(holder, block.get("text"))
             elif kind == "tool_use":
                 self._tool_use(holder, block)
 
@@ -244,15 +254,18 @@ class ClaudeReader(StreamReader):
                 span.attributes[name] = tokens
         self._close(span, self._now)
 
+    def _task_started(self, event: _Event) -> None:
+        self._has_tasks = True
+
     def _retry(self, event: _Event) -> None:
         retried(self._current(event))
 
     def _result(self, event: _Event) -> None:
-        alone = self._turn is None
-        turn = self._previous = self._current(event)
+        alone = self._turn is None and not self._waiting
+        turn = self._previous = self._waiting.popleft() if self._waiting else self._current(event)
         if alone:
             turn.start = None
-            turn.attributes[UNSEEN] = ["exit_codes", "failed_tool_calls", "model_calls"]
+            turn.attributes[UNSEEN] = _NOT_IN_A_RESULT
         self._apply_denials(turn, mappings(event.get("permission_denials")), alone=alone)
         if (duration := number(event.get("duration_ms"))) is not None:
             turn.attributes[names.DURATION_MS] = int(duration) if duration % 1 == 0 else duration
@@ -276,7 +289,7 @@ class ClaudeReader(StreamReader):
             self._close_turn(turn, "failed")
         else:
             if alone and event.get("result"):
-                self._reply(turn, event["result"])
+                reply(turn, event["result"])
             self._close_turn(turn, "completed")
 
     def _apply_denials(self, turn: Span, denials: list[_Event], *, alone: bool) -> None:
@@ -305,4 +318,5 @@ _HANDLERS = {
     "system hook_started": ClaudeReader._hook_started,
     "system hook_response": ClaudeReader._hook_response,
     "system permission_denied": ClaudeReader._denied,
+    "system task_started": ClaudeReader._task_started,
 }

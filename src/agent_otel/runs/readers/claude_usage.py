@@ -59,7 +59,9 @@ def settle(result: dict[str, Any], calls: list[Span], turn: Span, before: Runnin
     spent = running.by_model
     if "model_usage_since_last_result" in result:
         spent = _by_model(result["model_usage_since_last_result"])
-        cost = _sum(spent).cost_usd if spent else 0.0
+        if running.by_model and not spent:  # The result before this one had it all.
+            return Spent(running, {}, None)
+        cost = _sum(spent).cost_usd if spent else cost
     elif before and (since := _since(running, before, main)):
         spent, cost = since
     if not spent:
@@ -121,7 +123,7 @@ def _since(now: Running, before: Running, main: Usage) -> Running | None:
         if more is None or model not in now.by_model:
             return None
         added[model] = more
-    if added and (_sum(added).input_tokens or 0) < (main.input_tokens or 0):
+    if added and now != before and (_sum(added).input_tokens or 0) < (main.input_tokens or 0):
         return None
     if now.cost is None or before.cost is None:
         return Running(added, now.cost)

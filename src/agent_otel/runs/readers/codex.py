@@ -11,7 +11,7 @@ from typing import Any
 from agent_otel import conventions as names
 from agent_otel.runs.model import UNSEEN, Span, Usage, usage_since
 from agent_otel.runs.readers import codex_legacy
-from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, keep, retried
+from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, keep, reply, retried
 from agent_otel.runs.values import count, integer, mapping, text
 
 _ITEM_EVENTS = frozenset({"item.started", "item.updated", "item.completed"})
@@ -118,7 +118,7 @@ class CodexReader(StreamReader):
             self._tool(item, kind, completed)
         elif kind in _MESSAGES:
             if completed:
-                self._reply(self._current(), item.get("text"))
+                reply(self._current(), item.get("text"))
         elif kind == "context_compaction":
             if completed:
                 self._close(self._open(self._current(), "compaction", None, None), self._now)

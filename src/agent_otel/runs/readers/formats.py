@@ -63,7 +63,8 @@ class Formats:
     def __init__(self, collector: Collector, journal: JournalReader) -> None:
         self.collector = collector
         self._journal = journal
-        self._clients = Clients(self._add)
+        # Spans are listed as they open, so that those with no times keep the stream's order.
+        self._clients = Clients(self._trim, collector.spans.append)
 
     def read(self, source: Source, file: Path | None) -> None:
         sample: Any = next(filter(format_of, islice(source.head(), _VALUES_TRIED)), None)
@@ -87,11 +88,11 @@ class Formats:
             feed(event)
         return self._clients.finish()
 
-    def _add(self, span: Span) -> None:
+    def _trim(self, span: Span) -> None:
         collector = self.collector
         if collector.detail:
             span.attributes = canonical.attributes_of(span)
-        collector.spans.append(collector.trim(span))
+        collector.trim(span)
 
     def _read_documents(self, source: Source, name: str, sample: dict[str, Any]) -> Counter[str]:
         read = _DOCUMENTS[name].read

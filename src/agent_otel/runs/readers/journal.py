@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -77,7 +79,8 @@ class JournalReader:
         self._writers[key] = writer
         opened = writer.open
         broken = 0
-        for line in lines:
+        rest = iter(lines)
+        for line in chain([next(rest, b"").removeprefix(BOM_UTF8)], rest):
             try:
                 record = _decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

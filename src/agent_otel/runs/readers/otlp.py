@@ -58,10 +58,9 @@ def read(document: dict[str, Any] | wire.Document, collector: Collector) -> bool
 
 
 def span_kind(value: object) -> int:
-    word = str(value).lower().removeprefix("span_kind_")
-    return (
-        int(word) if word in ("2", "3", "4", "5") else _SPAN_KINDS.get(word, records.KIND_INTERNAL)
-    )
+    if (code := integer(value)) and code in _SPAN_KINDS.values():
+        return code
+    return _SPAN_KINDS.get(str(value).lower().removeprefix("span_kind_"), records.KIND_INTERNAL)
 
 
 def _unwrapped(document: dict[str, Any]) -> dict[str, Any]:
@@ -108,7 +107,7 @@ def _span(span: wire.Span, origin: Origin, collector: Collector) -> Span:
         trace_id,
         span_id,
         _id(span.parent_span_id),
-        span.name,
+        span.name or "",
         start,
         end,
         "error" if status and status.code in _ERROR_CODES else "ok",
@@ -123,7 +122,7 @@ def _span(span: wire.Span, origin: Origin, collector: Collector) -> Span:
             collector.backwards += 1
     if span.events:
         found.events = [
-            Event(e.name, _time(e.time_unix_nano) or start or 0, _attributes(e.attributes))
+            Event(e.name or "", _time(e.time_unix_nano) or start or 0, _attributes(e.attributes))
             for e in span.events
         ]
     if collector.detail:
@@ -210,7 +209,7 @@ def _points(metric: wire.Metric, origin: Origin) -> Iterator[Point]:
         for point in data.data_points or ():
             values = map(number, (point.as_double, point.as_int, point.sum))
             yield Point(
-                metric.name,
+                metric.name or "",
                 _time(point.time_unix_nano) or 0,
                 instrument,
                 _attributes(point.attributes),
@@ -220,5 +219,5 @@ def _points(metric: wire.Metric, origin: Origin) -> Iterator[Point]:
                 start=_time(point.start_time_unix_nano),
                 cumulative=data.aggregation_temporality in _CUMULATIVE,
                 resource=origin.resource,
-                monotonic=data.is_monotonic,
+                monotonic=bool(data.is_monotonic),
             )

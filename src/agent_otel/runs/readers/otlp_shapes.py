@@ -35,12 +35,12 @@ class Map(_Shape):
 
 
 class Status(_Shape):
-    code: int | str | None = None
+    code: float | str | None = None
     message: str | None = None
 
 
 class Event(_Shape):
-    name: str = ""
+    name: str | None = None
     time_unix_nano: Any = None
     attributes: list[Pair] | None = None
 
@@ -55,8 +55,8 @@ class Span(_Shape):
     trace_id: str
     span_id: str
     parent_span_id: str | None = None
-    name: str = ""
-    kind: int | str | None = None
+    name: str | None = None
+    kind: float | str | None = None
     start_time_unix_nano: Any = None
     end_time_unix_nano: Any = None
     attributes: list[Pair] | None = None
@@ -69,7 +69,7 @@ class Log(_Shape):
     time_unix_nano: Any = None
     observed_time_unix_nano: Any = None
     event_name: str | None = None
-    severity_number: int | str | None = None
+    severity_number: float | str | None = None
     severity_text: str | None = None
     body: Value | None = None
     attributes: list[Pair] | None = None
@@ -89,12 +89,12 @@ class Point(_Shape):
 
 class Points(_Shape):
     data_points: list[Point] | None = None
-    aggregation_temporality: int | str | None = None
-    is_monotonic: bool = False
+    aggregation_temporality: float | str | None = None
+    is_monotonic: bool | None = None
 
 
 class Metric(_Shape):
-    name: str = ""
+    name: str | None = None
     unit: str | None = None
     sum: Points | None = None
     gauge: Points | None = None

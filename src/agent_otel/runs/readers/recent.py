@@ -134,13 +134,18 @@ def _is_fragment(turn: Turn) -> bool:
 
 
 def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
-    """The records of every trace that mentions one of `prefixes`, and all reviews."""
+    """The records of every trace, log or point that mentions one of `prefixes`, and all reviews."""
     needles = {b'"' + prefix.lower().encode(errors="replace") for prefix in prefixes}
     traces: set[bytes] = set()
-    for _, data in _contents(files):
+    untraced: dict[str, list[bytes]] = {}
+    for file, data in _contents(files):
         for line in _lines_with(data, data.lower(), needles):
-            traces.update(_TRACE_ID.findall(line, 0, 80))
-    wanted = {*traces, names.EVENT_REVIEW.encode()}
+            if found := _TRACE_ID.search(line):
+                traces.add(found[1])
+            elif line.startswith((b'{"type":"log"', b'{"type":"metric"')):
+                untraced.setdefault(file, []).append(line)
+    review = names.EVENT_REVIEW.encode()
+    wanted = {*traces, review}
     excerpts: Excerpts = {}
     for file, data in _contents(files if traces else []):
         if len(wanted) <= 8:
@@ -149,8 +154,9 @@ def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
             lines = [
                 line
                 for line in data.splitlines(keepends=True)
-                if not (found := _TRACE_ID.search(line, 0, 80)) or found[1] in traces
+                if (found[1] in traces if (found := _TRACE_ID.search(line)) else review in line)
             ]
+        lines += (line for line in untraced.get(file, ()) if review not in line)
         if lines:
             excerpts[Path(file)] = [data[: data.find(b"\n") + 1], *lines]
     return excerpts

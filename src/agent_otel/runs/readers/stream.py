@@ -58,7 +58,6 @@ class StreamReader:
         self._session_id: str | None = None
         self._timing: str | None = None
         self._turn: Span | None = None
-        self._replies: list[Any] = []
         self._last_call: tuple[str, str, Any] | None = None
         self._repeats = 0
         self._next_id = 0
@@ -86,7 +85,7 @@ class StreamReader:
         seed = seed or self._sessions.turns[self._session_id]
         trace_id = derived_id(32, self.FORMAT, self._session_id, seed, self._parent)
         self._next_id = int(trace_id[:12], 16) << 16
-        self._replies, self._last_call = [], None
+        self._last_call = None
         # A turn takes its ids from above, as any span does.
         trace_id, parent_id, prompt_id = self._parent or (trace_id, "", None)
         above = Span(trace_id, parent_id, None, "", None, None, "ok", {}, self._origin)
@@ -97,15 +96,13 @@ class StreamReader:
 
     def _close_turn(self, turn: Span, outcome: str | None) -> None:
         """With no outcome, the turn was cut off."""
-        self._turn = None
-        if self._replies:
-            parts = [{"type": "text", "content": reply} for reply in self._replies]
-            keep(turn, names.OUTPUT_MESSAGES, [{"role": "assistant", "parts": parts}])
+        if turn is self._turn:
+            self._turn = None
         turn.outcome = outcome
         if outcome is None:
             self._abandon(turn)
         else:
-            self._close(turn, self._now)
+            self._close(turn, turn.end or self._now)
 
     def _open(self, parent: Span, kind: str, label: str | None, start: int | None) -> Span:
         """`label` is the name of the tool, hook, skill or model."""
@@ -156,9 +153,14 @@ class StreamReader:
         span.state = "unfinished"
         self._close(span, self._latest)
 
-    def _reply(self, turn: Span, said: object) -> None:
-        turn.attributes[MESSAGES] += 1
-        self._replies.append(said)
+
+def reply(turn: Span, said: object) -> None:
+    """Count a message from the agent to the user."""
+    turn.attributes[MESSAGES] += 1
+    if turn.content is None:
+        turn.content = {}
+    message = {"role": "assistant", "parts": [{"type": "text", "content": said}]}
+    turn.content.setdefault(names.OUTPUT_MESSAGES, []).append(message)
 
 
 def keep(span: Span, key: str, said: object) -> None:

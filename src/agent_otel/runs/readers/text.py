@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -22,10 +23,10 @@ from agent_otel.runs.errors import SourceError
 # A line or a laid-out document is held in memory whole, at several times its size.
 MAX_DOCUMENT_BYTES = 256 << 20
 
-_BOM = b"\xef\xbb\xbf"
 _OPENING = r"""\s*(?:\[\s*)?\{\s*(?:["'}]|\w+\s*:|$)|\s*\[\s*$"""
 _opens_json = re.compile(_OPENING.encode()).match
 _VALUE = re.compile(r'\{\s*["}]|\[\s*\{')
+_STRUCTURE = re.compile(rb'[{}]|":')
 _SPACE = re.compile(r"[\s\ufeff]*")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -92,7 +93,7 @@ class Source:
         """The values that start on a line which is not plainly one JSON object."""
         if len(line) >= MAX_DOCUMENT_BYTES:
             raise self._too_large(number)
-        line = line.removeprefix(_BOM)
+        line = line.removeprefix(BOM_UTF8)
         if not _opens_json(line):
             self.skipped += bool(line.strip())
             return []
@@ -103,20 +104,30 @@ class Source:
         text = line.decode(errors="replace")
         try:
             return self._scan(number, text)
-        except json.JSONDecodeError:
-            text += self._rest(number)
-        try:
-            return self._scan(number, text)
         except json.JSONDecodeError as error:
-            return self._broken(number, text, error)
+            if not _ends_early(text.rstrip()):
+                raise self._invalid(number + error.lineno - 1, error) from None
+        return self._continued(number, text)
 
-    def _rest(self, number: int) -> str:
+    def _continued(self, number: int, first: str) -> list[tuple[int, Any]]:
+        """A value that its line leaves open is laid out over many, or was cut off."""
         rest = bytearray()
         for _, line in self._lines:
+            if not rest and _opens_json(line) and not _ends_early(first + '{"'):
+                raise self.error(number, "the line ends in the middle of a JSON object.")
             rest += line
             if len(rest) >= MAX_DOCUMENT_BYTES:
                 raise self._too_large(number)
-        return rest.decode(errors="replace")
+        text = first + rest.decode(errors="replace")
+        try:
+            return self._scan(number, text)
+        except json.JSONDecodeError as error:
+            if not _STRUCTURE.search(rest):  # At most a shell's "Killed" follows.
+                self.cut_at = number
+                return []
+            if _ends_early(text.rstrip()):
+                raise self.error(number, "the JSON document that starts here is cut off.") from None
+            raise self._invalid(number + error.lineno - 1, error) from None
 
     def _scan(self, number: int, text: str) -> list[tuple[int, Any]]:
         """Python's own parser takes what JavaScript writes: half a surrogate pair, and NaN."""
@@ -148,17 +159,8 @@ class Source:
             position = end
         return found
 
-    def _broken(self, number: int, text: str, error: json.JSONDecodeError) -> list[tuple[int, Any]]:
-        rest = text.partition("\n")[2]
-        if not rest.strip() and _ends_early(error):
-            self.cut_at = number
-            return []
-        if _ends_early(error) and error.lineno > 1:
-            raise self.error(number, "the JSON document that starts here is cut off.")
-        # In a file of lines, the parser notices an unclosed line only on the next one.
-        if not _VALUE.match(rest) or rest[0].isspace():
-            number += error.lineno - 1
-        raise self.error(number, f"not valid JSON ({error.msg.removesuffix(' at').lower()}).")
+    def _invalid(self, number: int, error: json.JSONDecodeError) -> SourceError:
+        return self.error(number, f"not valid JSON ({error.msg.removesuffix(' at').lower()}).")
 
     def _too_large(self, number: int) -> SourceError:
         limit = MAX_DOCUMENT_BYTES >> 20
@@ -168,7 +170,7 @@ class Source:
 
 def loose_json(line: bytes) -> list[Any]:
     """The values on one line of a program's output. A line that is anything else has none."""
-    if not _opens_json(line.removeprefix(_BOM)):
+    if not _opens_json(line.removeprefix(BOM_UTF8)):
         return []
     try:
         return list(Source(io.BufferedReader(io.BytesIO(line)), "").head())
@@ -180,10 +182,16 @@ def _items(value: Any) -> list[Any]:
     return value if type(value) is list else [value]
 
 
-def _ends_early(error: json.JSONDecodeError) -> bool:
-    """Whether the text is the beginning of valid JSON. A cut may fall inside a word or escape."""
-    left = error.doc[error.pos :].strip()
-    return error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.\\+-]{0,6}", left) is not None
+def _ends_early(text: str) -> bool:
+    """Whether `text` is the beginning of a JSON value. A cut may fall inside a word or escape."""
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        in_a_word = re.fullmatch(r"[\w.\\+-]{0,6}", text[error.pos :])
+        return error.msg.startswith("Unterminated") or in_a_word is not None
+    except (ValueError, RecursionError):
+        pass
+    return False
 
 
 def explained(error: Exception) -> str:
