@@ -79,6 +79,25 @@ def test_a_cost_that_only_some_calls_report_is_not_given_as_the_whole(tmp_path):
     assert ">$2.00" in cli("list").stdout
 
 
+def test_only_the_harnesss_own_annotations_are_notes(tmp_path):
+    record(
+        tmp_path,
+        """
+        import agent_otel
+        from opentelemetry import trace
+        agent_otel.configure()
+        with agent_trace.interaction(), agent_trace.step("sort", attributes={"rows": 7}):
+            trace.get_tracer("library").start_span("inner", attributes={"cursor": 3}).end()
+        """,
+    )
+
+    shown = cli("show").stdout
+
+    assert "rows=7" in shown
+    assert "inner" in shown
+    assert "cursor" not in shown
+
+
 def test_denials_and_blocks_are_shown_as_results(tmp_path):
     record(
         tmp_path,
@@ -101,9 +120,12 @@ def test_denials_and_blocks_are_shown_as_results(tmp_path):
 
 def test_open_spans_are_running_while_the_harness_lives_and_unfinished_once_it_is_killed(tmp_path):
     source = """
-    with agent_trace.interaction("p1"), agent_trace.tool("bash"):
-        print(flush=True)
-        input()
+    import time
+    an_hour_ago = time.time_ns() - 3600 * 10**9
+    turn = agent_trace.interaction("p1").start(at=an_hour_ago)
+    tool = agent_trace.tool("bash", parent=turn).start(at=an_hour_ago)
+    print(flush=True)
+    input()
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(script(tmp_path, source), **pipes) as harness:
@@ -115,8 +137,9 @@ def test_open_spans_are_running_while_the_harness_lives_and_unfinished_once_it_i
     dead = cli("show").stdout, cli("list").stdout
 
     for (shown, listed), state in ((alive, "running"), (dead, "unfinished")):
-        assert re.search(rf">\S+ m?s .*▒ +{state}$", line_with(shown, "execute_tool bash"))
+        assert re.search(rf">.*▒ +{state}$", line_with(shown, "execute_tool bash"))
         assert state in line_with(listed, "p1")
+    assert re.search(r">1h 0\dm", line_with(alive[0], "execute_tool bash"))
 
 
 def test_list_is_newest_first_and_each_id_selects_its_turn(tmp_path):
@@ -229,9 +252,7 @@ def test_colour_is_for_terminals_and_ascii_for_those_that_need_it(tmp_path):
 
     assert "\x1b[31mtool s1" in cli("show", file, env=terminal).stdout
     assert "\x1b" not in cli("show", file, env={**terminal, "NO_COLOR": "1"}).stdout
-    assert (
-        "+ tool s1    1 ms ########" in cli("show", file, env={"PYTHONIOENCODING": "ascii"}).stdout
-    )
+    assert "+ tool s1 1 ms ########" in cli("show", file, env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_show_folds_a_long_turn_unless_asked_for_all_of_it(tmp_path):

@@ -139,7 +139,7 @@ def test_hostile_text_stays_text_in_both_pages(visit, tmp_path):
     expect(waterfall.locator("#details h2")).to_contain_text(MARKUP + "\\x1b[2J")
     report = visit("report")
     report.locator("tr[data-figure]").filter(has_text=MARKUP).first.click()
-    report.locator("dialog tr.turn").last.click()
+    report.locator("dialog tr.turn").first.click()
     expect(report.locator("dialog pre")).to_contain_text(MARKUP)
     expect(report.locator("dialog code")).to_contain_text("agent-otel show '</script'")
 
@@ -151,8 +151,8 @@ def test_hostile_text_stays_text_in_both_pages(visit, tmp_path):
 
 def test_the_policy_refuses_any_other_script(browser, tmp_path):
     file = tmp_path / "page.html"
-    cli("show", portable(tmp_path, wide_turn(1)), "--html", file)
-    tampered = file.read_text("utf-8").replace("</body>", "<script>window.ran = 1</script></body>")
+    written = cli("show", portable(tmp_path, wide_turn(1)), "--html", "-").stdout
+    tampered = written.replace("</body>", "<script>window.ran = 1</script></body>")
     file.write_text(tampered, "utf-8")
 
     with browser.new_page() as page:
@@ -167,8 +167,8 @@ def test_figures_rows_and_bars_open_their_turns(visit, tmp_path):
     listed = page.locator("dialog tr.turn .link")
 
     page.get_by_role("button", name="failed", exact=True).press("Enter")
-    expect(listed).to_have_text(["p0", "p10", "p20"])
-    listed.last.press("Enter")
+    expect(listed).to_have_text(["p20", "p10", "p0"])
+    listed.first.press("Enter")
     expect(page.locator("dialog pre")).to_contain_text("prompt p20")
     page.keyboard.press("Escape")
 
@@ -177,7 +177,7 @@ def test_figures_rows_and_bars_open_their_turns(visit, tmp_path):
     page.keyboard.press("Escape")
 
     page.get_by_role("button", name="2 s to 4 s: 2", exact=True).click()
-    expect(listed).to_have_text(["p1", "p2"])
+    expect(listed).to_have_text(["p2", "p1"])
     page.keyboard.press("Escape")
 
     page.get_by_role("button", name="All turns").click()

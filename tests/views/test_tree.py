@@ -22,11 +22,11 @@ def test_a_tree_has_guides_times_bars_and_notes(tmp_path):
     )
 
     assert tree_lines(turn) == [
-        "agent s0      1.6 s ████████████████",
-        "├ model s1   400 ms ████             1,200 in, 30 out",
-        "├ tool s2    850 ms     ████████▌    exit 127",
-        "│ └ step s3    1 ms         ▏",
-        "└ tool s4    350 ms             ▐███ retry 1 · exit 0",
+        "agent s0     1.6 s ████████████████",
+        "├ model s1  400 ms ████             1,200 in, 30 out",
+        "├ tool s2   850 ms     ████████▌    exit 127",
+        "│ └ step s3   1 ms         ▏",
+        "└ tool s4   350 ms             ▐███ retry 1 · exit 0",
     ]
 
 

@@ -27,6 +27,9 @@ from agent_otel.runs.summary import summary_of
 def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int) -> None:
     """List the latest turns, newest first."""
     found = source.load(sources, everywhere, last=last + 1).turns[::-1]
+    if not as_json:
+        for turn in found:
+            turns.bring_up_to_now(turn)
     latest = [(turn, facts_of(turn), findings_of(turn)) for turn in found[:last]]
     if as_json:
         terminal.print_json(

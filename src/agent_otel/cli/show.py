@@ -33,6 +33,8 @@ def command(
         raise click.UsageError("Give --html or --json, not both.")
     readable = source.content_allowed(leaving=not content) if page else content
     turn = _chosen(sources, everywhere, content=readable)
+    if turn and not as_json:
+        turns.bring_up_to_now(turn)
     if turn is None:
         if page or as_json:
             raise source.InputError("there is no turn to show.")

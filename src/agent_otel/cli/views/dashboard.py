@@ -23,9 +23,11 @@ _LONGEST_NAME = 120
 def page(report: Report, turns: Sequence[Turn]) -> str:
     headlines = sections.headlines(report)
     tables = sections.sections(report)
-    drawn = [headline.figure for headline in headlines] + [report.review_queue, report.costliest]
+    drawn = [headline.figure for headline in headlines]
     drawn += [entry.figure for table in tables for entry in table.entries[:_ENTRIES]]
-    figures = {figure.key: figure.turns.places for figure in drawn}
+    # Newest first, but for the two that have an order of their own.
+    figures = {figure.key: figure.turns.places[::-1] for figure in drawn}
+    figures |= {own.key: own.turns.places for own in (report.review_queue, report.costliest)}
     data = {
         "turns": [
             [

@@ -28,7 +28,6 @@ _STYLES = {
     "model": "blue",
     "tool": "green",
     "wait": "yellow",
-    "agent": "magenta",
     "other": "cyan",
 }
 

@@ -159,7 +159,8 @@ def _permission(span: Span) -> Iterator[Piece]:
     if span.permission:
         denied = span.permission == "deny"
         by = f" by {_value(span.permission_by)}" if span.permission_by else ""
-        yield Piece(("denied" if denied else "allowed") + by, "warn" if denied else "quiet")
+        tone = "warn" if denied else ASIDE if span.kind == "tool" else "quiet"
+        yield Piece(("denied" if denied else "allowed") + by, tone)
     if (risk := span.attributes.get(names.PERMISSION_RISK)) is not None:
         yield Piece(f"{_value(risk)} risk", "quiet")
     if span.attributes.get(names.RESUMED):
@@ -262,7 +263,7 @@ def _others(span: Span) -> Iterator[Piece]:
             yield Piece(f"{number(before)} → {number(after)} tokens")
     if (seconds := values.number(get(names.TIME_TO_FIRST_CHUNK))) is not None:
         yield Piece(f"first chunk {duration(seconds * 1000)}", ASIDE)
-    if span.origin.format == "journal" and names.KIND in span.attributes:
+    if span.origin.format == "journal" and span.origin.scope is None:
         own = {
             key: value
             for key, value in span.attributes.items()

@@ -13,7 +13,6 @@ from agent_otel.cli.views.lines import Line, Piece, cut, flowed, joined, padded,
 from agent_otel.runs.model import Span, Turn
 from agent_otel.runs.values import counted
 
-_TIME = 8
 _NARROWEST_BAR, _WIDEST_BAR = 10, 60
 _LEAST_NOTES = 22
 _LONGEST_CONTENT = 2000
@@ -63,17 +62,18 @@ class _Drawing:
     def __init__(self, turn: Turn, rows: Sequence[folding.Row], width: int) -> None:
         self.turn, self.rows, self.width = turn, rows, width
         self.guides = _guides(rows, levels=width // 13)
-        self.timed = turn.duration_ms is not None
+        longest = max(len(notes.took(turn, row.span)) for row in rows if row.span)
+        self.time = 0 if turn.duration_ms is None else 1 + longest
         widest = max(
             cell_len(guide + notes.title(row.span))
             for row, (guide, _) in zip(rows, self.guides, strict=True)
             if row.span
         )
-        self.names = min(widest, width // 2)
-        room = min(_WIDEST_BAR, (width - 32) // 3, width - self.names - _TIME - _LEAST_NOTES)
+        self.names = min(widest, width // 2, width - self.time - 2)
+        room = min(_WIDEST_BAR, (width - 32) // 3, width - self.names - self.time - _LEAST_NOTES)
         has_bars = any(row.span and row.span.duration_ms is not None for row in rows)
         self.bar = max(room, _NARROWEST_BAR) if has_bars and width >= 60 else 0
-        self.margin = self.names + _TIME * self.timed + self.bar + bool(self.bar) + 1
+        self.margin = self.names + self.time + self.bar + bool(self.bar) + 1
 
     def lines(self, noted: notes.Notes, content: bool) -> Iterator[Line]:
         for row, (guide, beneath) in zip(self.rows, self.guides, strict=True):
@@ -104,9 +104,9 @@ class _Drawing:
             yield from ([Piece(beneath, "quiet"), *rest] for rest in below)
 
     def _time(self, span: Span) -> Line:
-        if not self.timed:
+        if not self.time:
             return []
-        line = [Piece(padded(notes.took(self.turn, span), _TIME, right=True))]
+        line = [Piece(padded(notes.took(self.turn, span), self.time, right=True))]
         if self.bar:
             tone = "bad" if span.status == "error" else notes.group(span)
             line.append(Piece(" " + self._bar(span).ljust(self.bar), tone))
@@ -122,12 +122,14 @@ class _Drawing:
         left = min(2 * self.bar - 1, int((span.start - first) * halves))
         right = min(2 * self.bar, max(left + 1, round((span.end - first) * halves)))
         indent, cells = " " * (left // 2), range(left // 2, (right + 1) // 2)
+        # Shading has no half cells, and must not seem to begin before its parent.
+        shaded = [cell for cell in cells if left <= 2 * cell < right - 1] or [cells[-1]]
         if span.state != "ended":
-            return indent + "▒" * len(cells)
+            return " " * shaded[0] + "▒" * len(shaded)
         if (span.end - span.start) * halves < 0.5:
             return indent + "▏"
         if span.kind == "permission_wait":
-            return indent + "░" * len(cells)
+            return " " * shaded[0] + "░" * len(shaded)
         return indent + "".join(
             "▐" if 2 * cell < left else "▌" if 2 * cell + 1 >= right else "█" for cell in cells
         )
@@ -136,7 +138,7 @@ class _Drawing:
 def _guides(rows: Sequence[folding.Row], levels: int) -> list[tuple[str, str]]:
     """For each row, what goes before its name and before the lines beneath it.
 
-    Past `levels`, the row's level is written in place of the outer guides.
+    Past `levels`, the span's depth is written in place of the outer guides.
     """
     guides = []
     continuing: set[int] = set()
@@ -152,7 +154,7 @@ def _guides(rows: Sequence[folding.Row], levels: int) -> list[tuple[str, str]]:
         own, under = ("├ ", "│ ") if level in continuing else ("└ ", "  ")
         guide, beneath = (outer + own, outer + under) if level else ("", "")
         if level > levels:
-            depth = f"{level}:"
+            depth = f"{(row.span or row.folded[0]).depth}:"
             guide, beneath = depth + guide[len(depth) :], " " * len(depth) + beneath[len(depth) :]
         guides.append((guide, beneath + ("│ " if has_children else "  ")))
         if level not in continuing:

@@ -14,6 +14,7 @@ from agent_otel.cli import terminal
 from agent_otel.cli.terminal import UNKNOWN, duration, moment, number, safe
 from agent_otel.cli.views import notes
 from agent_otel.cli.views.lines import Column, Line, Piece, table
+from agent_otel.runs.model import Turn
 from agent_otel.runs.summary import Summary
 
 _SHORTEST_ID = 8
@@ -34,6 +35,15 @@ or look in every worktree:     agent-otel list --all"""
 
 def say_there_are_none(sources: Sequence[str]) -> None:
     terminal.echo("These sources hold no turns." if sources else _FIRST_TRACE)
+
+
+def bring_up_to_now(turn: Turn) -> None:
+    """A span whose writer is alive is known to be open at this moment, not only when it wrote."""
+    now = time.time_ns()
+    for span in turn.spans:
+        if span.state == "running" and span.end is not None:
+            span.end = max(span.end, now)
+            turn.end = max(turn.end or 0, span.end)
 
 
 def short_ids(turns: Sequence[Summary]) -> list[str]:
@@ -78,6 +88,7 @@ def _cells(turn: Summary, *, narrow: bool) -> list[Piece]:
     if turn.reviewed_outcome not in (None, turn.outcome):
         reviewed = notes.outcome(str(turn.reviewed_outcome))
         outcome = Piece(f"{outcome.text}→{reviewed.text}", reviewed.tone)
+    is_open = turn.outcome in ("running", "unfinished") and turn.duration_ms is not None
     started = moment(turn.start)
     if narrow:
         started = started[5:16] if started.startswith(time.strftime("%Y")) else started[:10]
@@ -85,7 +96,7 @@ def _cells(turn: Summary, *, narrow: bool) -> list[Piece]:
         Piece(started, "quiet"),
         Piece(safe(turn.name, 60)),
         outcome,
-        Piece(duration(turn.duration_ms)),
+        Piece((">" if is_open else "") + duration(turn.duration_ms)),
         Piece(number(turn.steps)),
         Piece(number(turn.errors), "bad" if turn.errors else "quiet"),
         Piece(number(turn.tokens)),

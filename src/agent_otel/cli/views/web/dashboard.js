@@ -115,7 +115,7 @@ function chart(id, bins, { format = number, least = 1, edges = true } = {}) {
   const every = Math.ceil(labelled.length / 7);
   for (const bin of bins) {
     const at = labelled.indexOf(bin);
-    const column = plot.appendChild(button("column", () => openTurns(bin.title, bin.turns)));
+    const column = plot.appendChild(button("column", () => openTurns(bin.title, bin.turns.toReversed())));
     column.disabled = !bin.turns.length;
     const parts = bin.parts.filter((part) => part.value > 0);
     const said = parts.map((part) => `${format(part.value)} ${part.outcome ?? ""}`.trim());
