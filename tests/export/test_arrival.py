@@ -41,7 +41,7 @@ def test_the_whole_tree_arrives_with_only_the_variables_set(tmp_path, protocol, 
     assert (execution["status"], execution["attributes"]["process.exit.code"]) == (2, 127)
     assert second["links"][0]["span_id"] == first["span_id"]
     assert second["events"][0]["attributes"] == {"one": True}
-    assert (root["status"], root["flags"], root["scope"]) == (0, 0x103, "agent_otel")
+    assert (root["status"], root["flags"], root["scope"]) == (0, 0x101, "agent_otel")
     assert root["resource"]["service.name"] == "harness"
     assert root["start"] < model["start"] <= model["end"] < root["end"]
     assert {request.signal for request in collector.requests} == {"traces"}

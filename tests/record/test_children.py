@@ -22,7 +22,7 @@ def environment_of_child(**options):
 
 
 def traceparent(handle):
-    return f"00-{handle.trace_id}-{handle.span_id}-03"
+    return f"00-{handle.trace_id}-{handle.span_id}-01"
 
 
 def test_a_child_gets_the_current_span_and_the_ids_with_no_change_to_the_call(recorded):
@@ -69,6 +69,12 @@ def test_u25_an_inherited_traceparent_is_replaced_and_a_chosen_one_is_kept(recor
     assert chosen["TRACEPARENT"] == CHOSEN and "AGENT_OTEL_PROMPT_ID" not in chosen
     assert not {"TRACEPARENT", "TRACESTATE", "AGENT_OTEL_PROMPT_ID"} & detached.keys()
     assert os.environ["TRACEPARENT"] == STALE
+
+
+def test_flags_that_came_in_go_out_unchanged(recorded, monkeypatch):
+    monkeypatch.setenv("TRACEPARENT", STALE[:-2] + "03")
+    with agent_trace.interaction(), agent_trace.interaction(), agent_trace.execution() as run:
+        assert agent_trace.child_env()["TRACEPARENT"].endswith(f"{run.span_id}-03")
 
 
 STOCK_CHILD = """

@@ -257,4 +257,4 @@ def test_sampling_sets_only_the_flag_and_children_inherit_it(monkeypatch):
 
     assert len(recorded.spans) == 800
     for span in recorded.spans:
-        assert span.flags == 2 | (int(span.trace_id[16:], 16) < 2**62)
+        assert span.flags == (int(span.trace_id[16:], 16) < 2**62)

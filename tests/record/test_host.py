@@ -38,6 +38,7 @@ def test_u20_our_spans_go_through_the_hosts_provider_and_nothing_goes_twice(tmp_
                 with tracer.start_as_current_span("framework"), agent_trace.tool("bash") as tool:
                     tool.annotate(**{f"extra.{n}": n for n in range(200)})
                     tool.fail("Broken")
+                    assert agent_trace.child_env()["TRACEPARENT"].endswith("-01")  # For Codex.
         assert trace.get_tracer_provider() is provider
         print_hosts_spans()
         """

@@ -20,7 +20,6 @@ STATUS_UNSET: Final = 0
 STATUS_OK: Final = 1
 STATUS_ERROR: Final = 2
 FLAG_SAMPLED: Final = 1
-FLAG_RANDOM_ID: Final = 2
 SEVERITY_INFO: Final = 9
 
 Attributes = dict[str, Any]
@@ -69,7 +68,7 @@ class _SpanFields(_Part):
     start: int
     attributes: Attributes
     kind: int = KIND_INTERNAL
-    flags: int = FLAG_SAMPLED | FLAG_RANDOM_ID
+    flags: int = FLAG_SAMPLED
     trace_state: str = ""
     remote_parent: bool = False
     # The span went through the host's own provider, which exports it. We never do.

@@ -125,8 +125,9 @@ class Interaction(Agent):
         return None, None
 
     def _begin_turn(self, parent: Scope | None, origin: Origin | None) -> Turn:
-        turn = Turn(self._recorder, host.tracer())
+        turn = Turn(self._recorder, host.tracer(), origin is not None and origin.remote)
         if parent is not None:
+            turn.remote = parent._turn.remote
             turn.identity.update(parent._turn.identity)
             turn.owner = parent._turn.owner if parent._turn.recorder is self._recorder else None
         elif origin is not None and origin.prompt_id and not _is_wrapper(origin):

@@ -55,9 +55,6 @@ class _UnseededIds(IdGenerator):
     def generate_trace_id(self) -> int:
         return int.from_bytes(os.urandom(16), "big") or 1
 
-    def is_trace_id_random(self) -> bool:
-        return True
-
 
 class _SameSampler(Sampler):
     """Decides as we do. An unsampled span is still recorded, as it may hold the token counts."""

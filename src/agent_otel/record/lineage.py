@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from opentelemetry.context import Context
 
 from agent_otel import conventions as names
+from agent_otel.journal.records import FLAG_SAMPLED
 from agent_otel.record import carriers
 from agent_otel.record.carriers import Origin
 from agent_otel.record.context import ENTRY, SPAN
@@ -58,7 +59,7 @@ def ambient(context: Context, *, live_only: bool = False) -> Lineage:
             # Another library may have made our own span current again.
             return scope, scope._origin if origin.span_id == scope.span_id else origin
         # A local span that was sampled records until it ends.
-        ended = not origin.remote and origin.flags & 1 and not span.is_recording()
+        ended = not origin.remote and origin.flags & FLAG_SAMPLED and not span.is_recording()
         if not (live_only and ended):
             inherited = (entry.origin if entry else None) or carriers.of_environment()
             if inherited is not None and inherited.trace_id == origin.trace_id:
@@ -76,5 +77,9 @@ def outgoing(context: Context) -> Origin | None:
 def leaving(scope: Scope, origin: Origin) -> Origin:
     """Give `origin`, which is `scope` or lies within it, the ids that another process needs."""
     scope._share()
-    ids = scope._turn.identity
-    return replace(origin, prompt_id=ids[names.PROMPT_ID], session_id=ids.get(names.SESSION_ID))
+    turn = scope._turn
+    # Codex ignores a `traceparent` that has the random-id flag, which a host's SDK sets. So it
+    # goes out only if it came in, and then W3C requires it.
+    flags = origin.flags if turn.remote else origin.flags & FLAG_SAMPLED
+    prompt_id, session_id = turn.identity[names.PROMPT_ID], turn.identity.get(names.SESSION_ID)
+    return replace(origin, flags=flags, prompt_id=prompt_id, session_id=session_id)

@@ -225,7 +225,7 @@ class Scope(Draft):
     def _begin_turn(self, parent: Scope | None, origin: Origin | None) -> Turn:
         if parent is not None:
             return parent._turn
-        turn = Turn(self._recorder, host.tracer())
+        turn = Turn(self._recorder, host.tracer(), origin is not None and origin.remote)
         turn.identify(*((origin.prompt_id, origin.session_id) if origin else ()))
         return turn
 
@@ -283,7 +283,7 @@ class Scope(Draft):
                 attributes[names.OPERATION] = operation
             if origin is None:
                 trace_id, parent_id = os.urandom(16).hex(), None
-                flags, trace_state, remote = records.FLAG_RANDOM_ID, "", False
+                flags, trace_state, remote = 0, "", False
             else:
                 trace_id, parent_id = origin.trace_id, origin.span_id
                 flags, trace_state, remote = origin.flags, origin.trace_state, origin.remote

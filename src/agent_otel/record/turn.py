@@ -19,6 +19,8 @@ class Turn(msgspec.Struct, eq=False):
     recorder: Recorder
     # The host's tracer, if the host had set a provider when the turn began.
     tracer: Tracer | None = None
+    # The trace reached us from another process.
+    remote: bool = False
     # The attributes that every span of the turn carries.
     identity: dict[str, Any] = {}
     # They changed after some spans had started.
