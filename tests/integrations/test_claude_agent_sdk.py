@@ -73,6 +73,7 @@ def captured(folder, steps, harness=QUERY):
     offline = Offline(folder, steps)
     done = offline.run([*script(folder, PRELUDE + harness + CAPTURED), offline.claude_path])
     assert "agent-otel" not in done.stderr
+    assert "Traceback" not in done.stderr
     return json.loads(done.stdout)
 
 
@@ -154,6 +155,18 @@ def test_a_resumed_session_does_not_count_its_past_again(tmp_path):
     result = captured(tmp_path, {"Run it": [SAYING, SAYING]}, harness)
 
     assert result["outline"] == ["interaction claude", f"  {CALL}"] * 2
+
+
+def test_stopping_at_the_result_is_no_cancellation(tmp_path):
+    harness = """
+    async def main():
+        async for message in query(prompt="Run it", options=options):
+            if isinstance(message, sdk.ResultMessage):
+                return
+    """.rstrip(" ")
+    result = captured(tmp_path, {"Run it": [SAYING]}, harness)
+
+    assert result["outline"] == ["interaction claude", f"  {CALL}"]
 
 
 def test_a_model_that_fails_fails_the_turn(tmp_path):

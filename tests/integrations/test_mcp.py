@@ -15,6 +15,7 @@ pytest.importorskip("mcp")
 SERVER = """
     import os
     from mcp.server.mcpserver import Context, MCPServer
+    from mcp.types import ListRootsRequest, ListRootsResult
 
     server = MCPServer("orders")
 
@@ -31,15 +32,14 @@ SERVER = """
     @server.tool()
     async def confirm(ctx: Context) -> str:
         with agent_trace.step("confirm", parent=ctx.request_context.meta):
-            meta = agent_trace.carrier()
-            await ctx.session.send_request(ListRootsRequest(params={"_meta": meta}), ListRootsResult)
+            request = ListRootsRequest(params={"_meta": agent_trace.carrier()})
+            await ctx.session.send_request(request, ListRootsResult)
         return "confirmed"
 
     @server.tool()
     def broken() -> str:
         raise ValueError
 
-    from mcp.types import ListRootsRequest, ListRootsResult
     server.run()
 """
 CLIENT = """

@@ -72,8 +72,8 @@ OPENAI = """
             with agent_trace.model("m") as call:
                 call.record(create(model="m", messages=hello))
             with agent_trace.model("m") as call:
-                usage = {"include_usage": True}
-                list(call.stream(create(model="m", messages=hello, stream=True, stream_options=usage)))
+                streaming = {"stream": True, "stream_options": {"include_usage": True}}
+                list(call.stream(create(model="m", messages=hello, **streaming)))
 """
 LITELLM = """
         import litellm

@@ -13,7 +13,9 @@ from agent_otel.testing import capture
 from support import wire
 from support.models import usage_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:::pydantic", "ignore:::litellm")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:::pydantic", "ignore:::litellm", "ignore:::google.genai._api_client"
+)
 
 HELLO = [{"role": "user", "content": "Hello"}]
 STREAM = {"stream": True}
@@ -282,7 +284,8 @@ def test_a_request_that_is_not_yet_awaited_is_recorded_when_it_is(server, record
     async def ask():
         api, arguments = anthropic_messages(server.url, is_async=True)
         with agent_trace.model("m") as call:
-            return await call.record(api.create(**arguments))
+            pending = call.record(api.create(**arguments))
+        return await pending
 
     assert asyncio.run(ask()).content[0].text == "Hello, world"
     assert_counted(recorded, server)

@@ -205,6 +205,25 @@ def test_the_text_is_kept_only_with_content_on_and_then_scrubbed(shape):
     assert "a1B2" not in kept
 
 
+def test_a_frameworks_message_is_read_through_to_the_providers_response():
+    answer = wire.Answer()
+    message = SimpleNamespace(raw=wire.converse(answer), token_usage={"input_tokens": 7})
+    chunks = [SimpleNamespace(raw=chunk) for chunk in wire.messages_chunks(answer)]
+
+    assert counts(message) == wire.expected("converse", answer)
+    assert counts(chunks=chunks) == wire.expected("messages", answer)
+
+
+@pytest.mark.parametrize(
+    ("key", "whole"), [("usage_metadata", {"type": "ai"}), ("token_usage", {"role": "assistant"})]
+)
+def test_a_frameworks_chunks_are_increments_and_its_message_is_their_sum(key, whole):
+    chunks = [{}, *({key: {"input_tokens": n, "output_tokens": 1}} for n in (9, 0, 0))]
+    message = {**whole, key: {"input_tokens": 9, "output_tokens": 3}}
+
+    assert counts(chunks=chunks) == counts(chunks=[*chunks, message]) == message[key]
+
+
 def test_a_mock_is_read_for_what_was_set_on_it():
     assert counts(MagicMock(usage=MagicMock(input_tokens=3, output_tokens=4))) == {
         "input_tokens": 3,

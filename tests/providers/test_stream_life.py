@@ -236,10 +236,24 @@ def test_decorated_generators_have_what_they_yield_recorded(recorded):
 
 
 @pytest.mark.parametrize("value", [None, "text", 3, [1], ("a", 1), {"answer": 1}, object()])
-def test_whatever_else_a_decorated_function_returns_is_untouched(recorded, caplog, value):
+def test_whatever_else_a_decorated_function_returns_is_untouched(recorded, value):
     assert agent_trace.model("m")(lambda: value)() is value
     assert recorded.outline() == ["chat m"]
-    assert not caplog.records
+
+
+def test_a_decorated_function_that_gives_no_usage_is_mentioned_once(recorded, caplog):
+    @agent_trace.model("silent")
+    def silent():
+        return "text"
+
+    @agent_trace.model("stated")
+    def stated():
+        agent_trace.current().usage(input_tokens=1)
+        return "text"
+
+    assert [silent(), silent(), stated()] == ["text"] * 3
+    (message,) = caplog.messages
+    assert "chat silent" in message
 
 
 def test_a_generator_keeps_its_protocol(recorded):

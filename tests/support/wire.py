@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Answer:
-    """`fresh` is input neither read from nor written to the cache. `output` includes `reasoning`."""
+    """`fresh` is the input that did not touch the cache. `output` includes `reasoning`."""
 
     id: str = "1"
     model: str = "model-2027"

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agent_otel.record.model import Model
     from agent_otel.record.scope import Scope
 
-# Were they collected together with their stream, the agents could be finalised first, as unfinished.
+# Collected together with the stream, an agent could be finalised first, and so as unfinished.
 _held: set[Model] = set()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -22,6 +23,14 @@ _OLDER_USAGE = ("gen_ai.usage.prompt_tokens", "gen_ai.usage.completion_tokens")
 
 # Ids of recent responses whose usage another instrumentor's span has already reported.
 reported_elsewhere: deque[object] = deque(maxlen=256)
+
+
+@functools.cache
+def _intake() -> Any:
+    """Loaded with the first response, so that start-up does not pay for it."""
+    from agent_otel.record.usage import intake
+
+    return intake
 
 
 def has_usage(attributes: Mapping[str, object]) -> bool:
@@ -46,6 +55,7 @@ class Model(Scope):
     _left_at: int | None = None
     # The decorated function returned its stream, so somebody means to read on.
     _handed_on: bool = False
+    _decorates: bool = False
 
     def record(self, response: Response) -> Response:
         """Record the usage, model, id and finish reasons of a provider's response, and return it.
@@ -106,9 +116,7 @@ class Model(Scope):
         """Read or watch `value`. `step` is the method that was called, if the harness did."""
         if self._state == OPEN:
             try:
-                from agent_otel.record.usage import intake
-
-                return cast(Response, intake.take(self, self._reading(), value, step))
+                return cast(Response, _intake().take(self, self._reading(), value, step))
             except Exception as error:
                 report("a model's response", error)
         elif step and self._state < OFF and runtime.recorder().enabled:
@@ -117,17 +125,16 @@ class Model(Scope):
 
     def _reading(self) -> Tally:
         if self._tally is None:
-            from agent_otel.record.usage import tally
-
-            self._tally = tally.Tally(self._recorder.captures_all)
+            self._tally = _intake().Tally(self._recorder.captures_all)
         return self._tally
 
     def _returned(self, value: Any) -> Any:
-        return value if value is None or type(value) is str else self._take(value, None)
+        self._decorates = True
+        return self._take(value, None)
 
     def _yielded(self, item: object) -> None:
         reader = self._reading().readers[0]
-        reader.streamed = True
+        reader.streamed = self._decorates = True
         reader.chunk(item)
 
     def _left(self, error: BaseException | None) -> None:
@@ -157,7 +164,7 @@ class Model(Scope):
             self.end(at=None if at is None else max(at, self._left_at))
 
     def _end_if_abandoned(self) -> None:
-        if self._left_at and not self._handed_on and self._reading().last_at() < self._left_at:
+        if self._left_at and not self._handed_on and self._reading().last_at() <= self._left_at:
             self.end(at=self._left_at)
 
     def _abandon(self) -> None:
@@ -193,6 +200,8 @@ class Model(Scope):
         if used and (self._counted_beneath or self._shadowed or self._is_shadowed()):
             for field in used:
                 attributes[names.SHADOWED_USAGE[field]] = attributes.pop(names.USAGE[field])
+        if self._decorates and not used:
+            self._mention_missing_usage()
         if used and isinstance(self._parent, Model):
             self._parent._counted_beneath = True
         if self._totals is not None and not self._counted_beneath:
@@ -201,6 +210,12 @@ class Model(Scope):
             self._totals.add({**used, "model_calls": self._calls})
         if self._tally is None or not self._tally.open_readers():
             self._beneath = self._tally = None
+
+    def _mention_missing_usage(self) -> None:
+        """A decorator that finds nothing would otherwise fail without a word."""
+        explained = self._counted_beneath or self._beneath or self._left_at
+        if not (explained or self._reading().answers or names.OUTCOME in self._record.attributes):
+            _intake().say_no_usage(f"the result of `{self._record.name}`")
 
     def _is_shadowed(self) -> bool:
         for span in tuple(self._beneath or ()):

@@ -34,15 +34,21 @@ async def _query(
     prompt: Prompt, options: sdk.ClaudeAgentOptions, more: dict[str, Any]
 ) -> AsyncGenerator[sdk.Message, None]:
     session = Session(options)
-    with session.begin_turn(prompt):
-        try:
-            messages = sdk.query(prompt=prompt, options=session.options(), **more)
-            async with aclosing(cast(AsyncGenerator[sdk.Message, None], messages)) as stream:
+    with session.begin_turn(prompt) as turn:
+        messages = sdk.query(prompt=prompt, options=session.options(), **more)
+        async with aclosing(cast(AsyncGenerator[sdk.Message, None], messages)) as stream:
+            message = None
+            try:
                 async for message in stream:
                     if session.read(message):
                         yield message
-        finally:
-            session.end_work()
+            except BaseException as error:
+                # A harness that stops reading at the result has cancelled nothing.
+                if isinstance(message, sdk.ResultMessage) and not isinstance(error, Exception):
+                    turn.end()
+                raise
+            finally:
+                session.end_work()
 
 
 class ClaudeSDKClient(sdk.ClaudeSDKClient):

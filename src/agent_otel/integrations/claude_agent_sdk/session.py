@@ -89,6 +89,7 @@ class Session:
         """Turn on the CLI's own spans if they have a collector to go to and a trace to join."""
         set_by_user = {**os.environ, **self._given.env}
         wanted = any(map(set_by_user.get, _ENDPOINTS)) and bool(agent_trace.current())
+        wanted &= "otlp" in (set_by_user.get("OTEL_TRACES_EXPORTER") or "otlp")
         added = {k: v for k, v in _CLI_TRACING.items() if wanted and not set_by_user.get(k)}
         final = {**set_by_user, **added}
         self._cli_has_spans = "otlp" in final.get("OTEL_TRACES_EXPORTER", "") and all(

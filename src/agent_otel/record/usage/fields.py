@@ -20,7 +20,8 @@ def fields(value: Any) -> Fields:
     # Asking a Pydantic model for a field that it lacks costs more than all else done for a chunk.
     extra = getattr(value, "__pydantic_extra__", _NO_FIELDS)
     if extra is not _NO_FIELDS:
-        return ({**value.__dict__, **extra} if extra else value.__dict__).get
+        declared = value.__dict__
+        return (declared | extra if declared and extra else extra or declared).get
     if isinstance(value, Mapping):
         return value.get
     return lambda name: getattr(value, name, None)
@@ -28,10 +29,12 @@ def fields(value: Any) -> Fields:
 
 def items(value: Any) -> list[Any] | tuple[Any, ...]:
     """A field that should be a list. Anything else is not iterated, since that could use it up."""
-    return value if isinstance(value, (list, tuple)) else ()
+    return value if type(value) is list or isinstance(value, list | tuple) else ()
 
 
 def count(value: Any) -> int | None:
+    if value is None:
+        return None
     if type(value) is float and value.is_integer():
         value = int(value)
     return value if type(value) is int and 0 <= value < 2**53 else None

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from agent_otel.record.guard import log
 from agent_otel.record.usage import streams
+from agent_otel.record.usage.tally import Tally
 
 if TYPE_CHECKING:
     from agent_otel.record.model import Model
-    from agent_otel.record.usage.tally import Tally
 
 
 def take(call: Model, tally: Tally, value: Any, step: str | None) -> Any:
@@ -24,11 +24,11 @@ def take(call: Model, tally: Tally, value: Any, step: str | None) -> Any:
     elif streams.is_pending(value) or (step == "stream()" and streams.may_stream(value)):
         return streams.Flow(call, tally).wrap(value)
     elif step and value is not None:
-        _say_unknown(step, type(value).__name__)
+        say_no_usage(f"the {type(value).__name__} given to {step}")
     return value
 
 
 @functools.lru_cache(maxsize=64)
-def _say_unknown(step: str, kind: str) -> None:
+def say_no_usage(where: str) -> None:
     # Not an error in strict mode, where a test's stand-in for the model may answer with anything.
-    log.warning("agent-otel found no usage in the %s given to %s; pass it to usage()", kind, step)
+    log.warning("agent-otel found no usage in %s; give the counts to usage()", where)

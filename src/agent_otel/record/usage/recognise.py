@@ -4,30 +4,32 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_otel.record.usage import shapes
+from agent_otel.record.usage import frameworks, openai_shapes, shapes
+from agent_otel.record.usage.answer import Answer
 from agent_otel.record.usage.fields import count, fields
 
 _MESSAGES_TYPES = ("message_start", "message_delta", "content_block_start", "content_block_delta")
 _CONVERSE_KEYS = ("messageStart", "contentBlockDelta", "messageStop")
 
 
-def shape_of(value: Any) -> type[shapes.Answer] | None:
+def shape_of(value: Any) -> type[Answer] | None:
     if type(value) is str:
         return None
     get = fields(value)
     kind, usage = get("type"), fields(get("usage"))
     if type(kind) is str:
         if kind.startswith("response."):
-            return shapes.Responses
+            return openai_shapes.Responses
         if kind in _MESSAGES_TYPES or (kind == "message" and get("id")):
             return shapes.Messages
         if kind == "chunk" and (inner := shape_of(get("chunk"))):
             return inner
     # LiteLLM repeats Anthropic's cache names beside a `prompt_tokens` that includes them.
     if type(get("choices")) is list or _has(usage, "prompt_tokens", "completion_tokens"):
-        return shapes.LiteLLM if type(value).__module__.startswith("litellm.") else shapes.Chat
+        is_litellm = type(value).__module__.startswith("litellm.")
+        return openai_shapes.LiteLLM if is_litellm else openai_shapes.Chat
     if get("object") == "response" or _has(fields(usage("input_tokens_details")), "cached_tokens"):
-        return shapes.Responses
+        return openai_shapes.Responses
     if _has(usage, "input_tokens", "output_tokens"):
         return shapes.Messages
     metadata = fields(get("usage_metadata") or get("usageMetadata"))
@@ -41,7 +43,7 @@ def shape_of(value: Any) -> type[shapes.Answer] | None:
         return shapes.Converse
     if _has(get, "eval_count", "prompt_eval_count") or (type(get("done")) is bool and get("model")):
         return shapes.Ollama
-    return None
+    return frameworks.FrameworkMessage if frameworks.usage_in(get) else None
 
 
 def _has(get: Any, *names: str) -> bool:

@@ -1,63 +1,11 @@
-"""What each provider's responses and chunks say, in the terms of the GenAI convention.
-
-There, input includes cached tokens and output includes reasoning. Every provider's streamed
-counts are running totals, so a later count replaces an earlier one and is never added to it.
-"""
+"""The providers that have an API of their own shape."""
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import Any
 
+from agent_otel.record.usage.answer import Answer, Counts
 from agent_otel.record.usage.fields import Fields, count, fields, items, label, price, total
-
-Counts = dict[str, Any]
-
-
-class Answer:
-    """One response, read whole or a chunk at a time."""
-
-    provider: str | None = None
-
-    def __init__(self, keeps_text: bool) -> None:
-        self.keeps_text = keeps_text
-        self.id: str | None = None
-        self.model: str | None = None
-        self.error: str | None = None
-        # Both are by the index of the choice.
-        self.finish_reasons: dict[int, Any] = {}
-        self.text: dict[int, list[str]] = {}
-        self.usage: Any = None
-
-    def read(self, part: Any) -> bool:
-        """Take in a response or a chunk. False, with nothing read, if it is another response's."""
-        raise NotImplementedError
-
-    def counts(self) -> Counts:
-        """The arguments of `Model.usage`, with None for what was not reported."""
-        raise NotImplementedError
-
-    def will_be_traced(self) -> bool:
-        """Whether the library that gave it is going to write a span with its usage later."""
-        return False
-
-    def _identify(self, response_id: Any, model: Any) -> bool:
-        if response_id != self.id and label(response_id):
-            if self.id is not None:
-                return False
-            self.id = response_id
-        self.model = self.model or label(model)
-        return True
-
-    def _say(self, text: Any, choice: int = 0) -> None:
-        if type(text) is str and text:
-            self.text.setdefault(choice, []).append(text)
-
-    def _say_blocks(self, blocks: Any, choice: int = 0) -> None:
-        for block in map(fields, items(blocks)):
-            if block("thought") is not True:
-                self._say(block("text"), choice)
 
 
 class Messages(Answer):
@@ -108,11 +56,13 @@ class Messages(Answer):
 
     def counts(self) -> Counts:
         usage = fields(self.usage)
+        names = self._ALL[:4]
         iterations = map(fields, items(usage("iterations")))
-        parts = [part for part in iterations if part("type") in self._BILLED] or [usage]
-        fresh, read, written, output = (
-            total(*[count(part(name)) for part in parts]) for name in self._ALL[:4]
-        )
+        if parts := [part for part in iterations if part("type") in self._BILLED]:
+            amounts = [total(*[count(part(name)) for part in parts]) for name in names]
+        else:
+            amounts = list(map(count, map(usage, names)))
+        fresh, read, written, output = amounts
         return {
             "input_tokens": total(fresh, read, written),
             "output_tokens": output,
@@ -121,134 +71,6 @@ class Messages(Answer):
             "reasoning_tokens": count(fields(usage("output_tokens_details"))("thinking_tokens")),
             "cost_usd": price(usage("cost")),
         }
-
-
-class Chat(Answer):
-    """OpenAI's Chat Completions, and the many services that copy it."""
-
-    def read(self, part: Any) -> bool:
-        get = fields(part)
-        choices = get("choices")
-        if choices is None and get("type") == "chunk":  # From `chat.completions.stream()`.
-            return self.read(get("chunk"))
-        # Some servers give each chunk an id of its own, so only a whole response can be another.
-        whole = get("object") != "chat.completion.chunk" and self._is_whole(choices)
-        if (whole or self.id is None) and not self._identify(get("id"), get("model")):
-            return False
-        for choice in items(choices):
-            of_choice = fields(choice)
-            if reason := of_choice("finish_reason"):
-                self.finish_reasons[count(of_choice("index")) or 0] = reason
-            if self.keeps_text:
-                index = count(of_choice("index")) or 0
-                if whole:
-                    self.text.pop(index, None)
-                self._say(fields(of_choice("message" if whole else "delta"))("content"), index)
-        if (usage := get("usage")) is not None:
-            self.usage = usage
-        return True
-
-    @staticmethod
-    def _is_whole(choices: Any) -> bool:
-        return any(fields(choice)("delta") is None for choice in items(choices)[:1])
-
-    def counts(self) -> Counts:
-        return self._counts(self.usage)
-
-    @staticmethod
-    def _counts(reported: Any) -> Counts:
-        usage = fields(reported)
-        counts = _openai_counts(usage, "prompt_tokens", "completion_tokens")
-        if counts["cache_read_tokens"] is None:  # DeepSeek's name for it.
-            counts["cache_read_tokens"] = count(usage("prompt_cache_hit_tokens"))
-        return counts
-
-
-class LiteLLM(Chat):
-    """Chat Completions, with the cost and a stream's usage kept in `_hidden_params`."""
-
-    _PROVIDERS = {
-        "azure": "azure.ai.openai",
-        "azure_ai": "azure.ai.inference",
-        "bedrock": "aws.bedrock",
-        "gemini": "gcp.gemini",
-        "ollama_chat": "ollama",
-        "vertex_ai": "gcp.vertex_ai",
-        "xai": "x_ai",
-    }
-    _last: Any = None
-    _has_hidden_usage = False
-
-    def read(self, part: Any) -> bool:
-        if not super().read(part):
-            return False
-        self._last = part
-        # Once the stream is over it fills in the last chunk's usage: with its own tokenizer's
-        # estimate, unless the provider's counts were there already.
-        if self.finish_reasons and fields(self._hidden()("usage"))("total_tokens"):
-            self._has_hidden_usage = True
-        return True
-
-    def will_be_traced(self) -> bool:
-        """Its request span starts in the background, too late for us to see it and give way."""
-        litellm = fields(sys.modules.get("litellm"))
-        switched_on = os.environ.get("USE_OTEL_LITELLM_REQUEST_SPAN", "").lower() == "true"
-        return any(
-            type(callback).__name__ == "OpenTelemetry"
-            and (switched_on or fields(callback.config)("always_create_request_span"))
-            for name in ("callbacks", "success_callback", "_async_success_callback")
-            for callback in items(litellm(name))
-        )
-
-    def _hidden(self) -> Fields:
-        return fields(getattr(self._last, "_hidden_params", None))
-
-    def counts(self) -> Counts:
-        hidden = self._hidden()
-        if provider := label(hidden("custom_llm_provider")):
-            self.provider = self._PROVIDERS.get(provider, provider)
-        counts = self._counts(self.usage or (self._has_hidden_usage and hidden("usage")) or None)
-        if counts["cost_usd"] is None:  # Here zero stands for a model that it has no price for.
-            counts["cost_usd"] = price(hidden("response_cost")) or None
-        return counts
-
-
-class Responses(Answer):
-    """OpenAI's Responses."""
-
-    def read(self, part: Any) -> bool:
-        get = fields(part)
-        kind = get("type")
-        if kind == "response.output_text.delta":
-            if self.keeps_text:
-                self._say(get("delta"))
-        elif kind == "error":
-            self.error = label(get("code")) or "_OTHER"
-        elif kind is None:
-            return self._read_response(get)
-        elif (response := get("response")) is not None:
-            return self._read_response(fields(response))
-        return True
-
-    def _read_response(self, get: Fields) -> bool:
-        if not self._identify(get("id"), get("model")):
-            return False
-        status = get("status")
-        if status not in (None, "queued", "in_progress"):
-            self.finish_reasons[0] = fields(get("incomplete_details"))("reason") or status
-        if status == "failed":
-            self.error = label(fields(get("error"))("code")) or "_OTHER"
-        if self.keeps_text and get("output"):
-            self.text.clear()
-            for item in map(fields, items(get("output"))):
-                if item("type") == "message":
-                    self._say_blocks(item("content"))
-        if (usage := get("usage")) is not None:
-            self.usage = usage
-        return True
-
-    def counts(self) -> Counts:
-        return _openai_counts(fields(self.usage), "input_tokens", "output_tokens")
 
 
 class Gemini(Answer):
@@ -349,20 +171,3 @@ class Ollama(Answer):
             "output_tokens": count(usage("eval_count")),
             "cache_read_tokens": count(usage("prompt_eval_cached_count")),
         }
-
-
-def _openai_counts(usage: Fields, input_name: str, output_name: str) -> Counts:
-    given, output = count(usage(input_name)), count(usage(output_name))
-    cache = fields(usage(f"{input_name}_details"))
-    reasoning = count(fields(usage(f"{output_name}_details"))("reasoning_tokens"))
-    # A service that leaves reasoning out of its output count shows it in its total.
-    if reasoning and total(given, output, reasoning) == usage("total_tokens"):
-        output = total(output, reasoning)
-    return {
-        "input_tokens": given,
-        "output_tokens": output,
-        "cache_read_tokens": count(cache("cached_tokens")),
-        "cache_write_tokens": count(cache("cache_write_tokens")),
-        "reasoning_tokens": reasoning,
-        "cost_usd": price(usage("cost")),
-    }

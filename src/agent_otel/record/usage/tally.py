@@ -10,9 +10,9 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR
 from agent_otel.record import failures
 from agent_otel.record.guard import report
+from agent_otel.record.usage.answer import Answer, Counts
 from agent_otel.record.usage.fields import fields, label
 from agent_otel.record.usage.recognise import shape_of
-from agent_otel.record.usage.shapes import Answer, Counts
 
 if TYPE_CHECKING:
     from agent_otel.record.model import Model
@@ -29,6 +29,7 @@ class Reader:
         self._helpers: list[Any] = []
         self.answer: Answer | None = None
         self.streamed = False
+        self._unwraps = False
         # Whether more may come.
         self.open = False
         self.first_at = self.last_at = 0
@@ -37,15 +38,19 @@ class Reader:
         self.last_at = now = time.time_ns()
         self.first_at = self.first_at or now
         try:
-            if not ((self.answer and self.answer.read(chunk)) or self.whole(chunk)):
+            answer = None if self._unwraps else self.answer
+            if not ((answer and answer.read(chunk)) or self.whole(chunk)):
                 self.note_helper(chunk)  # A streaming tool runner yields these.
         except Exception as error:
             report("a chunk of a model's stream", error)
 
     def whole(self, value: Any) -> bool:
         """Read a value of any shape. False if it has none that we know."""
-        shape = shape_of(value)
-        if shape is None:
+        # smolagents and LlamaIndex keep the provider's own response, which says more, in `raw`.
+        raw = fields(value)("raw")
+        if raw is not None and (shape := shape_of(raw)):
+            value, self._unwraps = raw, True
+        elif (shape := shape_of(value)) is None:
             return False
         if not (isinstance(self.answer, shape) and self.answer.read(value)):
             self.begin(shape, value)
@@ -105,12 +110,13 @@ class Tally:
 
     def conclude(self, call: Model) -> None:
         """Put all the rest on the span, which is ending."""
-        self.count(call)
         record = call._record
-        if any(reader.streamed for reader in self.readers):
+        if len(self.readers) > 1 or self.readers[0].streamed:  # `record()` counts as it goes.
+            self.count(call)
+        if streams := [reader for reader in self.readers if reader.streamed]:
             call._set(names.REQUEST_STREAM, True)
-        if firsts := [reader.first_at for reader in self.readers if reader.first_at]:
-            call._set(names.TIME_TO_FIRST_CHUNK, max(0, min(firsts) - record.start) / 1e9)
+            if firsts := [reader.first_at for reader in streams if reader.first_at]:
+                call._set(names.TIME_TO_FIRST_CHUNK, max(0, min(firsts) - record.start) / 1e9)
         broke, self.broke = self.broke, None
         if broke is not None and names.OUTCOME not in record.attributes:
             call._interrupted(broke)
@@ -129,6 +135,8 @@ class Tally:
         for answer in self.answers:
             known = {field: n for field, n in answer.counts().items() if n is not None}
             by_response.setdefault(answer.id, {}).update(known)
+        if len(by_response) == 1:
+            return by_response.popitem()[1]
         sums: Counts = {}
         for counts in by_response.values():
             for field, amount in counts.items():
