@@ -36,8 +36,6 @@ def command(
     if key:
         _list_turns(report, key, as_json)
     elif as_json:
-        # The JSON of a large report needs the memory that the spans hold.
-        found.clear()
         terminal.print_json(report.as_data())
     elif page:
         from agent_otel.cli.views import dashboard
