@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 
 import click
@@ -17,7 +18,10 @@ from agent_otel.runs.values import counted
 _TERMINAL_CELL = 80
 
 
-@click.command(epilog=source_arguments.SOURCES_HELP)
+# SQL may begin with a comment, which looks like an option.
+@click.command(
+    epilog=source_arguments.SOURCES_HELP, context_settings={"ignore_unknown_options": True}
+)
 @click.argument("sql", required=False)
 @source_arguments.source_options
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
@@ -48,6 +52,9 @@ def command(
     \b
     agent-otel query "SELECT name, max(duration_ms) FROM spans GROUP BY 1 ORDER BY 2 DESC"
     """
+    for word in (sql or "", *sources):
+        if re.fullmatch(r"--?[a-z][\w=-]*", word):
+            raise click.NoSuchOption(word)
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
     if schema and not (as_json or as_csv):

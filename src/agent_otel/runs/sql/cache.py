@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
 
-import agent_otel
+from agent_otel import version
 from agent_otel.journal import folders, locks
 from agent_otel.runs.sql import parts, tables
 from agent_otel.runs.sql.engine import Engine
@@ -22,6 +23,7 @@ from agent_otel.runs.sql.items import Items
 from agent_otel.runs.sql.parts import Part
 
 _MANIFEST, _LOCK = "manifest", "lock"
+_is_ours = re.compile(r"[a-z]+-[0-9a-f]{16}(\.parquet)?").fullmatch
 
 
 class _Manifest(msgspec.Struct):
@@ -45,11 +47,16 @@ class Cache:
         self._place = location(folder)
         self._code = _code_digest()
         self._index: Index | None = None
+        self._in_use: int | None = None
+        self._writable = False
 
     def __enter__(self) -> Cache:
-        folders.make_private(self._place)
-        os.close(os.open(self._place / _LOCK, os.O_WRONLY | os.O_CREAT, 0o600))
-        self._in_use = locks.try_lock(self._place / _LOCK, probe=True)
+        with contextlib.suppress(OSError):
+            folders.make_private(self._place)
+            os.close(os.open(self._place / _LOCK, os.O_WRONLY | os.O_CREAT, 0o600))
+            self._writable = True
+        with contextlib.suppress(OSError):
+            self._in_use = locks.try_lock(self._place / _LOCK, probe=True)
         self._manifest = self._saved()
         return self
 
@@ -66,11 +73,14 @@ class Cache:
     @property
     def index(self) -> Index:
         if self._index is None:
-            known = msgspec.msgpack.decode(self._manifest.entries, type=dict[str, Entry])
+            known: dict[str, Entry] = {}
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+                known = msgspec.msgpack.decode(self._manifest.entries, type=dict[str, Entry])
             self._index = Index(self._folder, self._stamps, known)
         return self._index
 
-    def refresh(self, engine: Engine) -> None:
+    def refresh(self, engine: Engine, wanted: Collection[str]) -> None:
+        """Where nothing can be stored, as in a sandbox, new `wanted` rows are held in memory."""
         journal = parts.digest(self._stamps)
         if (
             journal == self._manifest.journal
@@ -80,13 +90,14 @@ class Cache:
             return
         index = self.index
         kept = [p for p in self.parts if self._has_files(p) and parts.is_current(p, index)]
-        made = [self._make(files, engine) for files in list(parts.plan(kept, index))]
+        made = [self._make(files, engine, wanted) for files in list(parts.plan(kept, index))]
         engine.wait()
         for part in made:
             part.stored = {t: (name, self._size(name)) for t, (name, _) in part.stored.items()}
         entries = msgspec.Raw(msgspec.msgpack.encode(index.entries))
         self._manifest = _Manifest(self._code, journal, kept + made, entries)
-        self._save()
+        if self._writable:
+            self._save()
 
     def files(self, table: str) -> list[str]:
         return [str(self._place / p.stored[table][0]) for p in self.parts if table in p.stored]
@@ -98,6 +109,10 @@ class Cache:
                 items = Items(parts.build(part.files, self.index)[1])
                 engine.insert(tables.CONTENT, tables.encoded(tables.CONTENT, items))
 
+    def unread_bytes(self) -> int:
+        covered = {name for part in self.parts for name in part.files}
+        return sum(stamp[0] for name, stamp in self._stamps.items() if name not in covered)
+
     def is_whole(self) -> bool:
         return all(map(self._has_files, self.parts))
 
@@ -105,12 +120,16 @@ class Cache:
         with contextlib.suppress(OSError):
             (self._place / _MANIFEST).unlink()
 
-    def _make(self, files: list[str], engine: Engine) -> Part:
+    def _make(self, files: list[str], engine: Engine, wanted: Collection[str]) -> Part:
         part, run = parts.build(files, self.index)
         items = Items(run)
         # The largest table goes last, for the engine to write while the next part is read.
         for table in reversed(tables.TABLES):
-            if table != tables.CONTENT and (lines := tables.encoded(table, items)):
+            if table == tables.CONTENT:
+                continue
+            if not self._writable:
+                engine.insert(table, tables.encoded(table, items) if table in wanted else b"")
+            elif lines := tables.encoded(table, items):
                 name = f"{table}-{os.urandom(8).hex()}.parquet"
                 engine.write(table, lines, self._place / name)
                 part.stored[table] = (name, 0)
@@ -129,7 +148,7 @@ class Cache:
         try:
             saved = (self._place / _MANIFEST).read_bytes()
             manifest = msgspec.msgpack.decode(saved, type=_Manifest)
-        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return _Manifest()
         return manifest if manifest.code == self._code else _Manifest()
 
@@ -141,23 +160,23 @@ class Cache:
 
     def _tidy(self) -> None:
         """Delete the files that the manifest does not list, unless another query is under way."""
-        if self._listed(self.parts) >= set(os.listdir(self._place)):
+        if not self._unlisted(self._manifest):
             return
         if (alone := locks.try_lock(self._place / _LOCK)) is not None:
             try:
-                for name in set(os.listdir(self._place)) - self._listed(self._saved().parts):
+                for name in self._unlisted(self._saved()):
                     (self._place / name).unlink()
             finally:
                 os.close(alone)
 
-    @staticmethod
-    def _listed(listed: Collection[Part]) -> set[str]:
-        return {_MANIFEST, _LOCK, *(name for part in listed for name, _ in part.stored.values())}
+    def _unlisted(self, manifest: _Manifest) -> set[str]:
+        listed = {name for part in manifest.parts for name, _ in part.stored.values()}
+        return set(filter(_is_ours, os.listdir(self._place))) - listed
 
 
 def _code_digest() -> str:
     """The version alone would miss an upgrade between releases, from a checkout."""
-    root = Path(agent_otel.__file__).parent
+    root = Path(version.__file__).parent
     patterns = ("conventions.py", "journal/*.py", "privacy/*.py", "runs/**/*.py")
     files = sorted(file for pattern in patterns for file in root.glob(pattern))
-    return parts.digest([agent_otel.__version__, *(file.read_bytes() for file in files)])
+    return parts.digest([version.__version__, *(file.read_bytes() for file in files)])

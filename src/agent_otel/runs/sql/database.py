@@ -22,6 +22,7 @@ _T = TypeVar("_T")
 
 # Below this, reading the journal takes no longer than starting DuckDB.
 SMALL_JOURNAL_BYTES = 1 << 20
+_WORTH_A_NOTICE = 200 << 20
 _TURNS_AT_ONCE = 2000
 
 
@@ -73,7 +74,7 @@ def with_tables(
 
 
 class _NoCache(Exception):
-    """The cache is not worth having, cannot be written, or was deleted while in use."""
+    """The cache is not worth having, has no room on the disk, or was deleted while in use."""
 
 
 def _through_caches(
@@ -89,6 +90,8 @@ def _through_caches(
             database = stack.enter_context(engine.started(seconds))
             used = [folder for folder in stamps if stamps[folder] or folder in has_cache]
             caches = [stack.enter_context(Cache(folder, stamps[folder])) for folder in used]
+            if (unread := sum(each.unread_bytes() for each in caches)) > _WORTH_A_NOTICE:
+                data.notify(f"reading {unread >> 20:,} MiB of journal that is not yet cached.")
             _fill(database, caches, wanted)
         except (OSError, QueryError):
             raise _NoCache from None
@@ -107,7 +110,7 @@ def _through_caches(
 
 def _fill(database: Engine, caches: list[Cache], wanted: list[str]) -> None:
     for each in caches:
-        each.refresh(database)
+        each.refresh(database, wanted)
     if len(caches) > 1 and _are_linked(caches):
         raise _NoCache
     if tables.CONTENT in wanted:

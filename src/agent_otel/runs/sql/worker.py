@@ -80,7 +80,8 @@ class Database:
                 parts.insert(0, f"FROM read_parquet([{listed}], hive_partitioning = false)")
             self._execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(parts)}")
         [(held,)] = self._execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
-        allowed = ", ".join(quoted(file) for group in files.values() for file in group)
+        paths = {file for group in files.values() for file in group}
+        allowed = ", ".join(map(quoted, paths.union(map(glob.escape, paths))))
         self._execute(f"""{_MACROS}
             SET memory_limit = '{held + limits.MEMORY_BYTES}B';
             SET max_temp_directory_size = '{limits.DISK_BYTES}B';
