@@ -5,7 +5,6 @@ Run `python examples/coding_agent`, then `agent-otel show`. The model is scripte
 """
 
 import argparse
-import getpass
 import shutil
 import sys
 import tempfile
@@ -38,7 +37,7 @@ with (
     tempfile.TemporaryDirectory() as folder,
     agent_trace.interaction(
         session_id=uuid.uuid4().hex,
-        user_id=getpass.getuser(),
+        user_id="demo",
         agent="coder",
         prompt=PROMPT,
         task="fix_tests",
