@@ -14,7 +14,7 @@ from pathlib import Path
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.runs.values import iso
+from agent_otel.runs.values import counted, iso
 from benchmarks.journals import SPANS_PER_TURN, TURN_NS, turn_records, write_journal
 from benchmarks.tables import print_table
 
@@ -160,7 +160,7 @@ def measure(command, folder, repeats):
     for _ in range(repeats):
         with tempfile.TemporaryFile() as output:
             env = {**kept, "AGENT_OTEL_DIR": str(folder)}
-            process = subprocess.Popen(command, stdout=output, env=env)
+            process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, env=env)
             _, status, used = os.wait4(process.pid, 0)
             process.returncode = status
             if status:
@@ -199,7 +199,11 @@ def browsing_rows(spans, repeats):
     for writers in (1, max(2, spans // 200)):
         for verb, took in seconds(spans, writers).items():
             times = f"{took:.2f} s / {small[verb]:.2f} s"
-            yield f"{verb}, {writers:,} writers: against one turn ({times})", took / small[verb], 2
+            yield (
+                f"{verb}, {counted(writers, 'writer')}: against one turn ({times})",
+                took / small[verb],
+                2,
+            )
 
 
 def main(quick=False, spans=None, formats=FORMATS):

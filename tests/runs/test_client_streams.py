@@ -73,10 +73,11 @@ def test_codex_usage_runs_on_across_turns_and_resumed_files(file):
     assert inputs(first.parent) == [100, 150, 50, 400]
 
 
-def test_codex_totals_that_start_again_are_taken_as_they_are(file):
-    path = file(THREAD, STARTED, completed(100, 10), THREAD, STARTED, completed(80, 20))
+@pytest.mark.parametrize("again", [80, 100])
+def test_codex_totals_that_start_again_are_taken_as_they_are(file, again):
+    path = file(THREAD, STARTED, completed(100, 10), THREAD, STARTED, completed(again, 10))
 
-    assert inputs(path) == [100, 80]
+    assert inputs(path) == [100, again]
 
 
 def test_a_codex_stream_that_was_cut_off_gives_what_it_has(file):
@@ -261,6 +262,15 @@ def test_results_that_a_background_task_holds_back_go_to_their_own_turns(file):
 
     assert (inputs(path), found["cost_usd"]) == ([20, 10], 0.3)
     assert (found["outcomes"], found["unfinished"]) == ({"completed": 2}, 0)
+
+
+def test_a_copy_of_a_claude_run_and_repeated_lines_count_once(file):
+    called = [assistant("m1", use("a")), answer("a")]
+    events = [{**INIT, "uuid": "u1"}, *called, *called, result(10, 0.1)]
+
+    found = audited(file(*events, name="a.jsonl"), file(*events, name="copy.jsonl"))
+
+    assert (found["tool_calls"], found["usage"]["input_tokens"], found["cost_usd"]) == (1, 10, 0.1)
 
 
 def test_a_new_start_after_a_crash_leaves_the_old_turn_unfinished(file):

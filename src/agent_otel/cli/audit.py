@@ -61,7 +61,11 @@ def command(
         elif audit.totals.spans:
             terminal.echo("\n".join(_lines(audit)), styled=True)
         else:
-            terminal.echo("No spans found." if sources else "No runs are recorded here yet.")
+            terminal.echo(
+                "No spans found. Log events and metrics alone are for `agent-otel query`."
+                if sources
+                else "No runs are recorded here yet."
+            )
 
 
 def _write_portable(run: Run, path: str, sources: tuple[str, ...]) -> None:

@@ -106,7 +106,9 @@ def echo(text: str, *, styled: bool = False) -> None:
 def print_json(value: Any) -> None:
     """Print ASCII-only JSON, which is safe on a terminal and means the same in any encoding."""
     text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-    echo(_NOT_ASCII.sub(lambda match: _escaped(match[0]), text))
+    if not text.isascii() or "\x7f" in text:
+        text = _NOT_ASCII.sub(lambda match: _escaped(match[0]), text)
+    echo(text)
 
 
 def notice(message: str) -> None:

@@ -120,7 +120,9 @@ def split(
         role = _role(key)
         if role == "content":
             content[key] = value
-        elif isinstance(value, int | float) or role == "ours":
+        elif role == "ours" and type(value) is str and len(value) <= _LABEL_LENGTH:
+            structure[key] = MASK if names_a_secret(key) else cleaner.name(value)
+        elif isinstance(value, (int, float)) or role == "ours":
             structure[key] = cleaner.attribute(value, key)
         elif role == "url" and isinstance(value, str):
             bare = _PRIVATE_IN_URL.sub("", value)

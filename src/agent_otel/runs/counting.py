@@ -83,10 +83,10 @@ def _defer_to_claude_code(spans: list[Span]) -> None:
 
 def _inform_tool(tool: Span, part: Span, *, stated: bool) -> None:
     if part.kind == "tool":
-        # A framework's span and the harness's own, one inside the other.
+        # A framework's span and the harness's own, or a client's and its server's.
         same = part.call_id == tool.call_id if part.call_id and tool.call_id else None
         if same is None:
-            same = part.label == tool.label and part.origin.scope != tool.origin.scope
+            same = part.label == tool.label and bool(part.origin.scope or tool.origin.scope)
         if same and not stated:
             _merge_tools(tool, part)
     elif part.permission == "deny":

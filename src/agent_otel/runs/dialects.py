@@ -46,6 +46,8 @@ _STATED_KINDS = {
     "task": "step",
     "evaluator": "evaluation",
     "ai.toolcall": "tool",
+    "ai.generatetext.dogenerate": "model",
+    "ai.streamtext.dostream": "model",
     "ai.generatetext": "agent",
     "ai.streamtext": "agent",
     "ai.generateobject": "agent",
@@ -92,6 +94,7 @@ _USAGE_NAMES = (
         "gen_ai.usage.input_tokens.cached",
         "llm.token_count.prompt_details.cache_read",
         "ai.usage.cachedInputTokens",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
         "codex.turn.token_usage.cached_input_tokens",
     ),
     (
@@ -102,6 +105,7 @@ _USAGE_NAMES = (
         "gen_ai.usage.details.cache_creation_input_tokens",
         "gen_ai.usage.details.cache_write_tokens",
         "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
         "codex.turn.token_usage.cache_write_input_tokens",
     ),
     (
@@ -119,7 +123,13 @@ _USAGE_NAMES = (
 USAGE_KEYS = frozenset(key for keys in _USAGE_NAMES for key in keys)
 _MODEL_KEYS = (names.RESPONSE_MODEL, names.REQUEST_MODEL, "llm.model_name", "ai.model.id", "model")
 _PROVIDER_KEYS = (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system")
-_TOOL_KEYS = (names.TOOL_NAME, "tool.name", "tool_name", "ai.toolCall.name")
+_TOOL_KEYS = (
+    names.TOOL_NAME,
+    "tool.name",
+    "tool_name",
+    "ai.toolCall.name",
+    "traceloop.entity.name",
+)
 _CALL_ID_KEYS = (names.TOOL_CALL_ID, "tool_use_id", "tool.id", "ai.toolCall.id", "call_id")
 _ARGUMENT_KEYS = (
     names.TOOL_ARGUMENTS,
@@ -193,7 +203,7 @@ def interpret(span: Span) -> None:
         # A framework that withholds the arguments writes a placeholder.
         if keys.arguments and (given := str(attributes[keys.arguments])) not in _WITHHELD:
             span.arguments_hash = hash(given)
-        if get("gen_ai.tool.status") == "error" or get(names.ERROR_TYPE):
+        if "error" in (get("gen_ai.tool.status"), get("tool.status")) or get(names.ERROR_TYPE):
             span.status = "error"
     elif kind == "agent":
         span.label = text(get(keys.agent))

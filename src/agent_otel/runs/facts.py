@@ -105,6 +105,7 @@ class Facts(Totals, kw_only=True):
 
 _T = TypeVar("_T", bound=Totals)
 _kind = attrgetter("kind")
+_is_synthetic = attrgetter("origin.synthetic")
 _NULL_IF_UNSEEN = frozenset({"exit_codes", "failed_tool_calls", "model_calls"})
 _MAY_BE_UNSEEN = _NULL_IF_UNSEEN | {"tool_calls"}
 
@@ -163,6 +164,7 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
     totals.hooks = kinds["hook"]
     totals.compactions = kinds["compaction"]
     totals.failed = any(turn.failed for turn in turns)
+    totals.synthetic = any(map(_is_synthetic, spans))
     totals.exit_codes = [code for turn in turns for code in _exit_codes(turn)]
 
     usage = total_usage([span.usage for span in spans if span.usage is not None])

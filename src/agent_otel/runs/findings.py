@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, Final
@@ -31,6 +32,7 @@ LOW_CONFIDENCE: Final = 0.7
 # Under a second of waiting is not worth a reader's time, whatever its share.
 _LEAST_WAIT_MS: Final = 1000
 _NAMES_SHOWN: Final = 5
+_scrubbed = functools.lru_cache(maxsize=1024)(foreign.name)
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -50,8 +52,12 @@ def findings_of(turn: Turn) -> list[Finding]:
         span for span in turn.spans if span.noted or span.status != "ok" or span.state != "ended"
     ]
     if marked:
-        for check in (_failures, _retries, _repeats, _stated_risks, _unfinished):
-            found += check(turn, marked)
+        keys = {key for span in marked for key in span.attributes}
+        found += _failures(turn)
+        for check, needs in _CHECKS:
+            if not keys.isdisjoint(needs):
+                found += check(turn, marked)
+        found += _unfinished(turn, marked)
     if turn.review and turn.outcome and turn.review.outcome != turn.outcome:
         message = f"reported as {turn.outcome}, but reviewed as {turn.review.outcome}"
         detail = {"reported": turn.outcome, "reviewed": turn.review.outcome}
@@ -66,7 +72,7 @@ def _finding(code: str, message: str, turn: Turn, spans: list[Span], /, **detail
 
 
 def _title(span: Span) -> str:
-    return foreign.name(span.label or span.name)
+    return _scrubbed(span.label or span.name)
 
 
 def _listed(words: list[str]) -> str:
@@ -79,12 +85,11 @@ def _call(span: Span) -> dict[str, Any]:
     return {"kind": span.kind, "name": _title(span), "arguments": arguments}
 
 
-def _failures(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
+def _failures(turn: Turn) -> Iterator[Finding]:
     if turn.failed or turn.state != "ended" or turn.outcome not in (None, "completed"):
         return
-    if not any(span.status == "error" for span in marked):
+    if not (failed := failures(turn)):
         return
-    failed = failures(turn)
     codes = {
         holder: span.exit_code
         for span, holder in zip(turn.spans, turn.holders, strict=True)
@@ -93,9 +98,11 @@ def _failures(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
     each, words = [], []
     for span in failed:
         code = span.exit_code or codes.get(span)
-        each.append({**_call(span), "error_type": error_type(span), "exit_code": code})
-        cause = f"exit {code}" if code else error_type(span)
-        words.append(_title(span) if cause == "unknown" else f"{_title(span)} ({cause})")
+        call = _call(span)
+        call["error_type"], call["exit_code"] = error_type(span), code
+        each.append(call)
+        cause = f"exit {code}" if code else call["error_type"]
+        words.append(call["name"] if cause == "unknown" else f"{call['name']} ({cause})")
     amount = counted(len(failed), "failure")
     message = f"the turn ended without an error after {amount}: {_listed(words)}"
     yield _finding("failures_in_successful_turn", message, turn, failed, failures=each)
@@ -233,3 +240,11 @@ def _waiting(turn: Turn) -> list[Finding]:
     share = min(1.0, waited / duration)
     message = f"{share:.0%} of the turn was spent waiting for permission ({waited / 1000:,.1f} s)"
     return [_finding("mostly_waiting", message, turn, waits, waited_ms=waited, share=share)]
+
+
+# Each check, with the attributes that call for it.
+_CHECKS = (
+    (_retries, (names.RETRY_OF, RETRIES)),
+    (_repeats, (names.TOOL_REPEATS, names.DECISION_REPEATS)),
+    (_stated_risks, (names.CONTEXT_MISSING, names.COVERAGE_RISK, names.ERROR_ATTRIBUTION)),
+)

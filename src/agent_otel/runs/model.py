@@ -96,6 +96,8 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     exportable: bool = True
     # Codex's spans are named after its own functions, so only their resource shows whose they are.
     is_codex: bool = False
+    # A portable file says that the span was made up.
+    synthetic: bool = False
 
 
 class Extras(msgspec.Struct, frozen=True, gc=False):

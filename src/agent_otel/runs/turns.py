@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import partial
-from operator import attrgetter, is_not
+from operator import attrgetter
 
 from agent_otel import conventions as names
 from agent_otel.runs import counting
@@ -14,8 +13,6 @@ _HOLDERS = frozenset(
     {"interaction", "agent", "subagent", "model", "tool", "execution", "permission_wait", "hook"}
 )
 _start = attrgetter("start")
-_end = attrgetter("end")
-_is_time = partial(is_not, None)
 
 
 class _Group:
@@ -70,7 +67,7 @@ def _children(spans: list[Span]) -> dict[str | None, list[Span]]:
     if len(by_id) < len(spans):
         by_id.update((span.span_id, span) for span in spans if span.state == "ended")
         spans = list(by_id.values())
-    if None not in map(_start, spans):
+    if None not in [span.start for span in spans]:
         spans.sort(key=_start)
     children: dict[str | None, list[Span]] = {}
     for span in spans:
@@ -192,8 +189,8 @@ def _turn(found: _Group) -> Turn:
     ]
     counting.count_once(spans, holders, resumed=len(parts) > 1)
     last_part = max(parts, key=lambda part: part.start or 0) if len(parts) > 1 else root
-    start = min(filter(_is_time, map(_start, spans)), default=None)
-    end = max(filter(_is_time, map(_end, spans)), default=None)
+    start = min([span.start for span in spans if span.start is not None], default=None)
+    end = max([span.end for span in spans if span.end is not None], default=None)
     return Turn(root, spans, holders, last_part, start, end, found.wrapper)
 
 

@@ -69,7 +69,7 @@ class ClaudeReader(StreamReader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._previous: Span | None = None
-        self._initialised = self._has_tasks = False
+        self._initialised = self._has_tasks = self._held_back = False
         # Turns that are over but have had no result yet.
         self._waiting: deque[Span] = deque()
         self._calls: dict[str, Span] = {}
@@ -77,7 +77,9 @@ class ClaudeReader(StreamReader):
         self._streaming: dict[str | None, Span] = {}
         self._ready_at: dict[str | None, int | None] = {}
         self._agents: dict[str | None, Span] = {}
+        # By call id.
         self._running: dict[str | None, Span] = {}
+        self._asked: set[str | None] = set()
         # Calls that gave an error, which the `result` may yet name as denied.
         self._doubtful: list[Span] = []
         self._hooks: dict[str | None, Span] = {}
@@ -130,6 +132,7 @@ class ClaudeReader(StreamReader):
         self._calls.clear()
         self._streaming.clear()
         self._doubtful.clear()
+        self._asked.clear()
 
     def _init(self, event: _Event) -> None:
         """While a task runs in the background, results are held back until the last turn ends."""
@@ -142,7 +145,7 @@ class ClaudeReader(StreamReader):
             else:
                 self._cut_off()
         attributes = self._current(event).attributes
-        self._initialised = True
+        self._initialised, self._held_back = True, bool(self._waiting)
         self._ready_at[None] = self._now
         for key, name in _CONFIG.items():
             if isinstance(event.get(key), str | bool):
@@ -189,8 +192,9 @@ class ClaudeReader(StreamReader):
 
     def _tool_use(self, holder: Span, block: _Event) -> None:
         call_id, name = text(block.get("id")), text(block.get("name")) or "unknown"
-        if call_id in self._running:
+        if call_id and call_id in self._asked:
             return
+        self._asked.add(call_id)
         tool = self._running[call_id] = self._open_tool(holder, name, block.get("input"), self._now)
         tool.call_id = call_id
         if call_id and name in ("Agent", "Task", "Skill"):
@@ -206,6 +210,8 @@ class ClaudeReader(StreamReader):
                 continue
             call_id = text(block.get("tool_use_id"))
             tool = self._running.pop(call_id, None)
+            if tool is None and call_id in self._asked:
+                continue
             if tool is None:  # The start of the stream is missing.
                 tool = self._open_tool(self._holder(event), "unknown", None, None)
                 tool.call_id = call_id
@@ -270,7 +276,9 @@ class ClaudeReader(StreamReader):
         if (duration := number(event.get("duration_ms"))) is not None:
             turn.attributes[names.DURATION_MS] = int(duration) if duration % 1 == 0 else duration
         before = self._sessions.totals.get(self._session_id)
-        spent = claude_usage.settle(event, list(self._calls.values()), turn, before)
+        spent = claude_usage.settle(
+            event, list(self._calls.values()), turn, before, self._held_back
+        )
         self._sessions.totals[self._session_id] = spent.running
         if spent.other_cost is not None:
             turn.usage = Usage(cost_usd=spent.other_cost)

@@ -51,8 +51,13 @@ def after_delta(usage: Usage, delta: dict[str, Any]) -> Usage:
     )
 
 
-def settle(result: dict[str, Any], calls: list[Span], turn: Span, before: Running | None) -> Spent:
-    """Work out what the turn spent, changing `calls` if their counts do not fit into that."""
+def settle(
+    result: dict[str, Any], calls: list[Span], turn: Span, before: Running | None, held_back: bool
+) -> Spent:
+    """Work out what the turn spent, changing `calls` if their counts do not fit into that.
+
+    If results were `held_back`, the first of them already covers the turns of the others.
+    """
     main = of_message(mapping(result.get("usage")), final=True)
     cost = number(result.get("total_cost_usd", result.get("cost_usd")))
     running = Running(_by_model(result.get("modelUsage")), cost)
@@ -62,23 +67,17 @@ def settle(result: dict[str, Any], calls: list[Span], turn: Span, before: Runnin
         if running.by_model and not spent:  # The result before this one had it all.
             return Spent(running, {}, None)
         cost = _sum(spent).cost_usd if spent else cost
-    elif before and (since := _since(running, before, main)):
+    elif before and (since := _since(running, before, NO_USAGE if held_back else main)):
         spent, cost = since
     if not spent:
         calls = [call for call in calls if call.parent_id == turn.span_id]
         models = {call.model or "" for call in calls}
         spent = {models.pop() if len(models) == 1 else "": main}
-    elif (
-        main.reasoning_tokens is not None
-        and _sum(spent).reasoning_tokens is None
-        and not any(_usage(c).reasoning_tokens for c in calls)
-    ):
-        first = next(iter(spent))
-        owner = (
-            next((_key(c.model, spent) for c in calls if c.parent_id == turn.span_id), None)
-            or first
-        )
-        spent = {**spent, owner: replace(spent[owner], reasoning_tokens=main.reasoning_tokens)}
+    elif main.reasoning_tokens is not None and _sum(spent).reasoning_tokens is None:
+        # Some versions count reasoning only for the main agent.
+        own = (_key(call.model, spent) for call in calls if call.parent_id == turn.span_id)
+        model = next(own, None) or next(iter(spent))
+        spent = {**spent, model: replace(spent[model], reasoning_tokens=main.reasoning_tokens)}
 
     by_model = _sum(spent).cost_usd
     if cost is not None and (by_model is None or abs(by_model - cost) > 1e-9):
@@ -123,7 +122,7 @@ def _since(now: Running, before: Running, main: Usage) -> Running | None:
         if more is None or model not in now.by_model:
             return None
         added[model] = more
-    if added and now != before and (_sum(added).input_tokens or 0) < (main.input_tokens or 0):
+    if added and (_sum(added).input_tokens or 0) < (main.input_tokens or 0):
         return None
     if now.cost is None or before.cost is None:
         return Running(added, now.cost)

@@ -109,7 +109,8 @@ class CodexReader(StreamReader):
             before = self._sessions.totals.get(self._session_id) if self._session_id else None
             self._sessions.totals[self._session_id] = total
             spent = usage_since(total, before) if before else None
-            turn.usage = spent or total
+            # No turn is free, so totals that did not grow have started again.
+            turn.usage = spent if spent and spent.input_tokens else total
         self._close_turn(turn, outcome)
 
     def _item(self, item: dict[str, Any], completed: bool) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from sys import intern
 from typing import Annotated, Any
 
@@ -12,31 +14,19 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import dialects
 from agent_otel.runs.collector import Collector, read_ours
-from agent_otel.runs.model import SYNTHETIC, Origin, Span, Usage
+from agent_otel.runs.model import Origin, Span, Usage
 from agent_otel.runs.readers.text import Source, explained
-from agent_otel.runs.values import first, flag, integer, text, timestamp
+from agent_otel.runs.values import integer, text, timestamp
 
 _ORIGIN = Origin("portable")
+_SYNTHETIC = Origin("portable", synthetic=True)
 _FIELDS = frozenset({"trace_id", "span_id", "parent_span_id", "kind", "name", "status"})
-_LABEL_KEYS = (names.TOOL_NAME, "tool_name", "skill_name", "target_agent", names.AGENT_NAME)
-_MODEL_KEYS = (names.RESPONSE_MODEL, names.REQUEST_MODEL, "model")
 _USAGE = frozenset(Usage.__struct_fields__)
-_RARE = frozenset(
-    {
-        *dialects.USAGE_KEYS,
-        *_LABEL_KEYS,
-        *_MODEL_KEYS,
-        "retry_of",
-        "verdict",
-        names.EXIT_CODE,
-        names.KIND,
-        names.OUTCOME,
-        names.PERMISSION_DECISION,
-        names.PROMPT_ID,
-        names.SESSION_ID,
-    }
-)
-_KNOWN = _RARE | _USAGE | {"exit_code", "tool.exit_code", "synthetic"}
+_EXITS = frozenset({"exit_code", "tool.exit_code"})
+_LABELS = frozenset({"tool_name", "skill_name", "target_agent"})
+_RENAMED = {"retry_of": names.RETRY_OF, "verdict": names.EVALUATION_LABEL}
+_KNOWN = _EXITS | _LABELS | {*_RENAMED, "model"}
+_CONVENTIONS = ("agent_otel.", "gen_ai.", "llm.", "process.", "prompt.", "session.")
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
@@ -127,27 +117,40 @@ def _span(line: Line) -> Span:
         end,
         "ok" if line.status == "ok" else "error",
         attributes,
-        _ORIGIN,
+        _SYNTHETIC if attributes.get("synthetic") in (True, "true") else _ORIGIN,
         (),
         intern(line.kind),
     )
-    if not _KNOWN.isdisjoint(attributes):
-        _read_known(span)
+    for step in _plan(tuple(attributes)):
+        step(span)
     return span
 
 
-def _read_known(span: Span) -> None:
+@functools.lru_cache(maxsize=1024)
+def _plan(keys: tuple[str, ...]) -> list[Callable[[Span], None]]:
+    """What reads each of these attributes. A file has the same few sets of keys throughout."""
+    steps: list[Callable[[Span], None]] = []
+    if any(key.startswith(_CONVENTIONS) and key != names.OPERATION for key in keys):
+        steps.append(_read_conventions)
+    if not _USAGE.isdisjoint(keys):
+        steps.append(_read_usage)
+    return steps + [functools.partial(_read_known, key) for key in keys if key in _KNOWN]
+
+
+def _read_known(key: str, span: Span) -> None:
     attributes = span.attributes
-    if not _RARE.isdisjoint(attributes):
-        _read_rare(span)
-    if not _USAGE.isdisjoint(attributes):
-        span.usage = _usage(attributes)
-    if (code := attributes.get("exit_code", attributes.get("tool.exit_code"))) is not None:
-        span.exit_code = integer(code)
+    if attributes[key] is None:
+        return
+    if key in _EXITS:
+        span.exit_code = integer(attributes[key])
         if span.exit_code is None:
-            raise ValueError("`exit_code` must be a whole number.")
-    if "synthetic" in attributes and flag(attributes.pop("synthetic")):
-        attributes[SYNTHETIC] = True
+            raise ValueError(f"`{key}` must be a whole number.")
+    elif key in _RENAMED:
+        attributes[_RENAMED[key]] = attributes.pop(key)
+    elif key == "model":
+        span.model = span.model or text(attributes[key])
+    else:
+        span.label = span.label or text(attributes[key])
 
 
 def _check_time(field: str, given: str | None, read: int | None) -> None:
@@ -155,22 +158,14 @@ def _check_time(field: str, given: str | None, read: int | None) -> None:
         raise ValueError(f"`{field}` must be an ISO 8601 time, such as 2026-07-23T09:00:00Z.")
 
 
-def _read_rare(span: Span) -> None:
-    attributes = span.attributes
-    attributes[names.KIND] = span.kind
+def _read_conventions(span: Span) -> None:
+    span.attributes[names.KIND] = span.kind
     read_ours(span)
-    span.label = span.label or text(first(attributes, _LABEL_KEYS))
-    span.model = span.model or text(first(attributes, _MODEL_KEYS))
-    if not dialects.USAGE_KEYS.isdisjoint(attributes):
-        span.usage = dialects.usage_in(attributes)
-    if earlier := text(attributes.pop("retry_of", None)):
-        attributes[names.RETRY_OF] = earlier
-    if "verdict" in attributes:
-        attributes[names.EVALUATION_LABEL] = attributes.pop("verdict")
+    span.usage = dialects.usage_in(span.attributes)
 
 
-def _usage(attributes: Attributes) -> Usage:
+def _read_usage(span: Span) -> None:
     try:
-        return Usage(*astuple(msgspec.convert(attributes, _Counts, strict=False)))
+        span.usage = Usage(*astuple(msgspec.convert(span.attributes, _Counts, strict=False)))
     except msgspec.ValidationError as error:
         raise ValueError(explained(error)) from None
