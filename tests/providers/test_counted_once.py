@@ -101,8 +101,12 @@ LITELLM = """
                         pass
                 with agent_trace.model("m") as call:
                     call.record(litellm.completion(**ask))
-            while len(Done.calls) < 3:  # It writes its spans in the background.
-                await asyncio.sleep(0.01)
+                list(agent_trace.model("m")(litellm.completion)(**ask, **streaming))
+                traced = agent_trace.model("m")(litellm.acompletion)
+                async for _ in await traced(**ask, **streaming):
+                    pass
+                while len(Done.calls) < 5:  # It writes its spans in the background.
+                    await asyncio.sleep(0.01)
 
         asyncio.run(main())
 """
@@ -150,7 +154,7 @@ def test_beside_opentelemetrys_openai_instrumentor(tmp_path, server, host):
 
 
 @pytest.mark.parametrize(
-    ("host", "own_spans"), [("an SDK provider", 0), *((host, 3) for host in HOSTS)]
+    ("host", "own_spans"), [("an SDK provider", 0), *((host, 5) for host in HOSTS)]
 )
 def test_beside_litellm_which_by_default_writes_on_our_span(tmp_path, server, host, own_spans):
     pytest.importorskip("litellm")
@@ -158,5 +162,5 @@ def test_beside_litellm_which_by_default_writes_on_our_span(tmp_path, server, ho
     spans = spans_sent(tmp_path, server, host, LITELLM, switch)
 
     assert sum(span["name"] == "litellm_request" for span in spans) == own_spans
-    assert sum(span["name"] == "raw_gen_ai_request" for span in spans) == 3
+    assert sum(span["name"] == "raw_gen_ai_request" for span in spans) == 5
     assert_counted_once(spans, server)

@@ -145,7 +145,7 @@ class Model(Scope):
         """
         readers = self._tally.open_readers() if self._tally and error is None else ()
         wanted = any(self._handed_on or not reader.first_at for reader in readers)
-        peeked = any(reader.is_peeked() for reader in readers)
+        peeked = any(not reader.has_finish_reason() for reader in readers)
         if wanted or (peeked and lingering.has_agent(self)):
             lingering.hold(self)
             self._handed_on, self._left_at = wanted, time.time_ns()

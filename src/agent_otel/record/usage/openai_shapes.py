@@ -22,7 +22,7 @@ class Chat(Answer):
         whole = get("object") != "chat.completion.chunk" and self._is_whole(choices)
         if (whole or self.id is None) and not self._identify(get("id"), get("model")):
             return False
-        for choice in items(choices):
+        for choice in choices if type(choices) is list else ():
             of_choice = fields(choice)
             if reason := of_choice("finish_reason"):
                 self.finish_reasons[count(of_choice("index")) or 0] = reason
@@ -33,7 +33,12 @@ class Chat(Answer):
                 self._say(fields(of_choice("message" if whole else "delta"))("content"), index)
         if (usage := get("usage")) is not None:
             self.usage = usage
+        if self.finish_reasons or usage is not None:
+            self._note(part)
         return True
+
+    def _note(self, part: Any) -> None:
+        """`part` is a whole response, or one of a stream's closing chunks."""
 
     @staticmethod
     def _is_whole(choices: Any) -> bool:
@@ -66,15 +71,12 @@ class LiteLLM(Chat):
     _last: Any = None
     _has_hidden_usage = False
 
-    def read(self, part: Any) -> bool:
-        if not Chat.read(self, part):
-            return False
+    def _note(self, part: Any) -> None:
         self._last = part
         # Once the stream is over it fills in the last chunk's usage: with its own tokenizer's
         # estimate, unless the provider's counts were there already.
-        if self.finish_reasons and fields(self._hidden()("usage"))("total_tokens"):
+        if fields(self._hidden()("usage"))("total_tokens"):
             self._has_hidden_usage = True
-        return True
 
     def will_be_traced(self) -> bool:
         """Its request span starts in the background, too late for us to see it and give way."""

@@ -84,8 +84,7 @@ class Flow:
 
     async def _awaited(self, pending: Awaitable[Any]) -> Any:
         try:
-            with self.call.use():
-                value = await pending
+            value = await _within(self.call, pending)
         except BaseException as error:
             self.finish(error)
             raise
@@ -196,6 +195,23 @@ async def _astep(stream: StandIn, method: Any, *args: Any) -> Any:
     return chunk
 
 
+def _closing_next(stream: StandIn) -> Any:
+    if not stream._flow.reader.has_finish_reason():
+        return _step(stream, next, stream._wrapped)
+    with stream._flow.call.use():
+        return _step(stream, next, stream._wrapped)
+
+
+def _closing_anext(stream: StandIn) -> Any:
+    step = _astep(stream, anext, stream._wrapped)
+    return _within(stream._flow.call, step) if stream._flow.reader.has_finish_reason() else step
+
+
+async def _within(call: Model, step: Awaitable[Any]) -> Any:
+    with call.use():
+        return await step
+
+
 def _close(stream: StandIn, method: Any, *args: Any) -> Any:
     try:
         return method(*args)
@@ -253,9 +269,13 @@ _PROTOCOLS: dict[str, Any] = {
     "__len__": lambda self: len(self._wrapped),
     "__getitem__": lambda self, key: self._wrapped[key],
 }
+# As its stream closes, LiteLLM's OpenTelemetry callback writes the usage onto whichever span is
+# current. Were that the reader's span and not the model's, the call would count twice.
+_LITELLM = {"__next__": _closing_next, "__anext__": _closing_anext}
 
 
 @functools.lru_cache(maxsize=256)
 def _stand_in_for(kind: type) -> type[StandIn]:
-    protocols = {name: method for name, method in _PROTOCOLS.items() if hasattr(kind, name)}
+    known = _PROTOCOLS | (_LITELLM if kind.__module__.startswith("litellm.") else {})
+    protocols = {name: method for name, method in known.items() if hasattr(kind, name)}
     return type(kind.__name__, (StandIn,), {"__slots__": (), **protocols})

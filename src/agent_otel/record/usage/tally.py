@@ -73,9 +73,8 @@ class Reader:
                 finished = fields(message)("stop_reason")
                 self.whole(message if finished else {"type": "message_start", "message": message})
 
-    def is_peeked(self) -> bool:
-        """Whether it was read from, and stopped short of the answer's end."""
-        return bool(self.first_at) and not (self.answer and self.answer.finish_reasons)
+    def has_finish_reason(self) -> bool:
+        return self.answer is not None and bool(self.answer.finish_reasons)
 
 
 class Tally:
