@@ -79,12 +79,13 @@ def exit_rows(folder, runs):
 def crowd_rows(folder, processes):
     with Collector() as collector:
         env = environment(folder, collector)
-        first = statistics.median(exit_seconds(folder, env, 9))
         fork = "os.wait() if os.fork() else (turn(15), os._exit(0))"
         source = f"for _ in range({processes}): {fork}\nreport()"
         reported(harness(folder, source), env, timeout=900)
         cli("ship", env=env)
-        later = statistics.median(exit_seconds(folder, env, 9))
+        both = (environment(folder, collector), env)
+        pairs = [[exit_seconds(folder, each, 1)[0] for each in both] for _ in range(9)]
+        first, later = map(statistics.median, zip(*pairs, strict=True))
     yield "Exit with a healthy collector, empty folder (s)", first, ""
     yield f"The same after {processes:,} processes (s)", later, "no slower"
 

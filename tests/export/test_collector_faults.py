@@ -55,6 +55,18 @@ def test_s5_a_collector_that_always_crashes_loses_nothing(tmp_path, either):
     assert_whole(either.spans, 11)
 
 
+def test_a_collector_that_starts_to_call_everything_invalid_loses_nothing(tmp_path, collector):
+    collector.script.append(Reply())
+    collector.respond = lambda request: Reply(400, message="quota used up")
+    source = "turn(); agent_trace.flush(); turn(); report(flushed=agent_trace.flush(1.5))"
+    facts = reported(harness(tmp_path, source), collector.env())
+    assert (facts["flushed"], facts["rejected"], facts["waiting"]) == (False, 0, 11)
+
+    collector.respond = lambda request: None
+    cli("ship", env=collector.env())
+    assert_whole(collector.spans, 22)
+
+
 def test_s6_flush_returns_in_time_from_a_silent_collector(tmp_path, either):
     either.respond = lambda request: SILENCE
     facts = flushed(tmp_path, either.env(), timeout=0.5)

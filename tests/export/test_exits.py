@@ -112,6 +112,11 @@ def test_a_turn_in_the_hosts_own_exit_hook_is_sent(tmp_path, collector):
     assert_whole(collector.spans, 5)
 
 
+def test_a_first_span_in_an_exit_hook_is_sent(tmp_path, either):
+    run(harness(tmp_path, "import atexit; atexit.register(turn, 2)"), either.env())
+    assert_whole(either.spans, 3)
+
+
 def seconds_to_exit(tmp_path, env):
     with started(harness(tmp_path, "turn(); pause()"), env) as process:
         began = time.monotonic()
@@ -221,6 +226,26 @@ def test_forks_while_the_shipper_is_busy_do_not_hang(tmp_path, either):
         """
     assert not any(reported(harness(tmp_path, source), either.env())["failed"])
     assert_whole(either.spans, 24)
+
+
+@posix_only
+def test_a_child_forked_during_a_slow_grpc_call_is_shipped_by_its_parent(tmp_path):
+    source = """
+        turn(0)
+        agent_trace.flush(0)
+        pause()
+        if os.fork() == 0:
+            turn(1)
+            os._exit(not agent_trace.flush(30))
+        sys.exit(bool(os.wait()[1]))
+        """
+    with Collector("grpc") as collector:
+        collector.script.append(Reply(delay=1.5))
+        with started(harness(tmp_path, source), collector.env()) as process:
+            wait_until(lambda: collector.requests)
+            process.communicate("\n")
+    assert process.returncode == 0
+    assert_whole(collector.spans, 3)
 
 
 @posix_only

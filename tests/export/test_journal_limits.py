@@ -115,6 +115,15 @@ def test_a_folder_deleted_under_a_running_process_is_made_again(tmp_path, collec
     assert_whole(collector.spans, 10)
 
 
+@posix_only
+def test_a_folder_deleted_after_the_last_record_stays_deleted(tmp_path, journal, collector):
+    source = "import shutil; turn(); time.sleep(0.1); shutil.rmtree(os.environ['AGENT_OTEL_DIR'])"
+    env = {**collector.env(), "OTEL_BSP_SCHEDULE_DELAY": "600000"}
+    assert run(harness(tmp_path, source), env).stderr == ""
+    assert_whole(collector.spans, 11)
+    assert not journal.exists()
+
+
 def test_a_torn_or_corrupt_line_costs_only_itself(tmp_path, journal, collector):
     run(harness(tmp_path, "turn()"), SIDECAR)
     (file,) = data_files(journal)

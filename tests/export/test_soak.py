@@ -4,12 +4,18 @@ import sys
 
 import pytest
 
-from benchmarks import limits, soak
-from support.processes import posix_only
+from support.processes import ROOT, posix_only
+
+
+@pytest.fixture(autouse=True)
+def importable_benchmarks(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
 
 
 @posix_only
 def test_random_kills_and_faults_lose_no_span_and_orphan_none(tmp_path):
+    from benchmarks import soak
+
     counts = soak.soak(tmp_path, runs=10)
     assert (counts["lost"], counts["orphans"]) == (0, 0)
     assert counts["ended"] and counts["unfinished"]
@@ -17,6 +23,8 @@ def test_random_kills_and_faults_lose_no_span_and_orphan_none(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_u26_memory_stays_level_while_the_collector_is_down(tmp_path):
+    from benchmarks import limits
+
     # Nearly all of the growth is the exporter's import. These spans, if kept, would double it.
     growth, shipped = limits.outage(tmp_path, 60_000)
     assert growth < 30

@@ -60,7 +60,7 @@ def started(command, env=None, *, paused=True):
 def assert_whole(spans, count):
     """`count` spans arrived, each once and each with its parent."""
     ids = Counter(span["span_id"] for span in spans)
-    assert (len(ids), len(spans)) == (count, count)
+    assert (len(ids), len(spans)) == (count, count), f"{len(spans)} arrived, {len(ids)} distinct"
     assert not orphans(spans)
 
 

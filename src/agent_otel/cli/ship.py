@@ -16,7 +16,7 @@ from agent_otel.export.courier import Courier
 from agent_otel.export.drain import with_content
 from agent_otel.export.housekeeping import tidy
 from agent_otel.export.notices import counted, printable, say, say_once
-from agent_otel.export.pickup import Pickup, persist
+from agent_otel.export.pickup import LOCKED, Pickup, persist
 from agent_otel.export.pipeline import new_header
 from agent_otel.export.settings import Settings, load
 from agent_otel.export.shipper import backoff
@@ -114,7 +114,8 @@ def _follow(pickup: Pickup) -> None:
             except Undelivered as error:
                 failures[signal] += 1
                 wait = max(backoff(failures[signal]), error.answer.retry_after or 0)
-                say_once(f"cannot send {error.answer.describe(courier.target)} Trying again.")
+                if error.answer is not LOCKED:
+                    say_once(f"cannot send {error.answer.describe(courier.target)} Trying again.")
             else:
                 failures[signal] = 0
                 wait = courier.target.delay if signal == "metrics" else 0

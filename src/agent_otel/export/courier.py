@@ -39,7 +39,6 @@ class Courier:
         self.last_error: str | None = None
         # When work last moved forward, for those who decide how long to wait.
         self.progressed = 0.0
-        self._proven = False
         self._crashes = 0
         self._refused_size = 0
 
@@ -52,25 +51,31 @@ class Courier:
         hunting = may_park and self._crashes >= CRASHES_TOLERATED
         # Enough to halve a batch down to one record and try its neighbours; more is an outage.
         crashes_allowed = self._crashes + len(items).bit_length() + 2
+        willing = None
         while parts:
             part = parts.pop()
             answer = self._attempt(header, part)
-            if answer.verdict is Verdict.ACCEPTED:
+            verdict = answer.verdict
+            if verdict is Verdict.ACCEPTED:
                 yield self._settle(answer, len(part), answer.rejected)
                 continue
-            if answer.verdict is Verdict.CRASHED:
-                if not hunting or self._crashes > crashes_allowed:
-                    raise Undelivered(answer)
-            elif answer.verdict in (Verdict.INVALID, Verdict.TOO_LARGE):
-                self._require_willing(header, answer)
-            else:
+            if verdict in (Verdict.UNAVAILABLE, Verdict.BLOCKED):
                 raise Undelivered(answer)
+            if verdict is not Verdict.CRASHED and answer.status is not None:
+                willing = self._is_willing(header, answer) if willing is None else willing
+                verdict = verdict if willing else Verdict.CRASHED
+            if verdict is Verdict.CRASHED:
+                self._crashes += 1
+                if not hunting or self._crashes > crashes_allowed:
+                    raise Undelivered(msgspec.structs.replace(answer, verdict=verdict))
+            else:
+                self.progressed = monotonic()
 
             if len(part) > 1:
                 parts += [part[len(part) // 2 :], part[: len(part) // 2]]
-            elif answer.verdict is Verdict.CRASHED:
+            elif verdict is Verdict.CRASHED:
                 yield Settled(1, parked=part[0])
-            elif answer.verdict is Verdict.TOO_LARGE and (shorter := shortened(part[0])):
+            elif verdict is Verdict.TOO_LARGE and (shorter := shortened(part[0])):
                 parts.append([shorter])
             else:
                 yield self._settle(answer, 1, 1)
@@ -83,27 +88,20 @@ class Courier:
         if len(items) > 1 and self._refused_size and request.ByteSize() >= self._refused_size:
             return Answer(Verdict.TOO_LARGE)
         answer = self.connection.send(request)
-        if answer.verdict is Verdict.ACCEPTED:
-            self._proven, self._crashes = True, 0
-        elif answer.verdict is Verdict.CRASHED:
-            self._crashes += 1
+        if answer.verdict is Verdict.ACCEPTED and items:
+            self._crashes, self.progressed = 0, monotonic()
         elif answer.verdict is Verdict.TOO_LARGE and request.ByteSize() > _SHORTER_LENGTHS[0]:
             self._refused_size = min(self._refused_size or request.ByteSize(), request.ByteSize())
-        if answer.verdict in (Verdict.ACCEPTED, Verdict.INVALID, Verdict.TOO_LARGE):
-            self.progressed = monotonic()
         return answer
 
-    def _require_willing(self, header: Header, refusal: Answer) -> None:
-        """A server that refuses even an empty request is not objecting to our records."""
-        if refusal.status is None:
-            return
+    def _is_willing(self, header: Header, refusal: Answer) -> bool:
+        """Whether the collector takes an empty request. If not, our records may be blameless."""
         probe = self._attempt(header, [])
-        if probe.verdict in (Verdict.INVALID, Verdict.TOO_LARGE):
-            # Some backends refuse empty requests as such. Having taken a full one tells them apart.
-            if not self._proven:
-                raise Undelivered(Answer(Verdict.BLOCKED, refusal.cause, CHECK_ENDPOINT))
-        elif probe.verdict is not Verdict.ACCEPTED:
+        if probe.verdict in (Verdict.UNAVAILABLE, Verdict.BLOCKED, Verdict.CRASHED):
             raise Undelivered(probe)
+        if probe.verdict is not Verdict.ACCEPTED and not self.sent:
+            raise Undelivered(Answer(Verdict.BLOCKED, refusal.cause, CHECK_ENDPOINT))
+        return probe.verdict is Verdict.ACCEPTED
 
     def _settle(self, answer: Answer, count: int, rejected: int) -> Settled:
         rejected = min(rejected, count)

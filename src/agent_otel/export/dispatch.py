@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from time import monotonic, sleep
 
+from agent_otel.export import forks
 from agent_otel.export.cursor import Debt
 from agent_otel.export.notices import counted, say, was_said
 from agent_otel.export.settings import Settings
@@ -22,7 +23,12 @@ class Dispatch:
             signal: Debt(self._series, signal, destination)
             for signal, destination in settings.destinations.items()
         }
-        own = {} if settings.export == "sidecar" else settings.targets
+        own = {
+            signal: target
+            for signal, target in settings.targets.items()
+            if settings.export != "sidecar"
+            and not (target.protocol == "grpc" and forks.grpc_is_spoilt)
+        }
         self.shippers = [Shipper(own[signal], writer, self._debts[signal]) for signal in own]
         # A parent or a sidecar sends these. Metrics go at a slow pace, so none waits on them.
         self._delegated = [

@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 
 _finishers: list[Callable[[], None]] = []
@@ -36,6 +37,12 @@ def unregister(finisher: Callable[[], None]) -> None:
         _finishers.remove(finisher)
     if not _finishers:
         _replace_handler(_on_sigterm, signal.SIG_DFL)
+
+
+def under_way() -> bool:
+    """Whether the caller is an exit hook. One that is registered now would never run."""
+    main = threading.main_thread()
+    return threading.current_thread() is main and not main.is_alive()
 
 
 def _replace_handler(old: object, new: Callable[..., None] | signal.Handlers) -> None:

@@ -1,6 +1,9 @@
-"""Makes a fork wait for the imports of our background threads.
+"""Keeps a fork from catching our background threads at work that a child cannot resume.
 
-A child that is forked in the middle of another thread's import can never import that module.
+A child that is forked in the middle of another thread's import can never import that module, so
+a fork waits for our imports. One forked in the middle of a gRPC call can repeat the request, hang
+or abort, so a fork also waits for a call that has only just begun. If the collector is slower than
+that, the fork goes ahead, and the child leaves its sending to its parent.
 """
 
 from __future__ import annotations
@@ -9,15 +12,32 @@ import contextlib
 import functools
 import os
 import threading
+from collections.abc import Iterator
+from time import monotonic, sleep
 
 # The forking thread may itself hold a module that ours needs, so the wait has an end.
 LONGEST_WAIT = 5.0
+YOUNG_CALL = 0.5
 
 _lock = threading.RLock()
+# The threads that are in a gRPC call, and when each began.
+_grpc_calls: dict[int, float] = {}
+_in_grpc_at_fork = False
+grpc_is_spoilt = False
 
 
 def importing() -> contextlib.AbstractContextManager[object]:
     return _lock
+
+
+@contextlib.contextmanager
+def calling_grpc() -> Iterator[None]:
+    with _lock:
+        _grpc_calls[threading.get_ident()] = monotonic()
+    try:
+        yield
+    finally:
+        del _grpc_calls[threading.get_ident()]
 
 
 @functools.cache
@@ -27,7 +47,11 @@ def watch() -> None:
 
 
 def _before() -> None:
+    global _in_grpc_at_fork
     _lock.acquire(timeout=LONGEST_WAIT)
+    while any(monotonic() < began + YOUNG_CALL for began in list(_grpc_calls.values())):
+        sleep(0.001)
+    _in_grpc_at_fork = bool(_grpc_calls)
 
 
 def _in_parent() -> None:
@@ -36,5 +60,7 @@ def _in_parent() -> None:
 
 
 def _in_child() -> None:
-    global _lock
+    global _lock, grpc_is_spoilt
+    grpc_is_spoilt = grpc_is_spoilt or _in_grpc_at_fork
+    _grpc_calls.clear()
     _lock = threading.RLock()

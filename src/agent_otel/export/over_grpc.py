@@ -14,7 +14,7 @@ from grpc import StatusCode
 from agent_otel.export import answers
 from agent_otel.export.answers import Answer, Verdict
 from agent_otel.export.encoding import Service
-from agent_otel.export.forks import importing
+from agent_otel.export.forks import calling_grpc, importing
 from agent_otel.export.targets import Target
 from agent_otel.version import __version__
 
@@ -47,9 +47,13 @@ class GrpcTransport:
             self._channel = None
 
     def send(self, request: Message, timeout: float) -> Answer:
-        target, service = self._target, self._service
         self._channel = self._channel or self._open()
-        export = self._channel.unary_unary(
+        with calling_grpc():
+            return self._export(self._channel, request, timeout)
+
+    def _export(self, channel: grpc.Channel, request: Message, timeout: float) -> Answer:
+        target, service = self._target, self._service
+        export = channel.unary_unary(
             service.grpc_path,
             service.request_type.SerializeToString,
             service.response_type.FromString,

@@ -24,7 +24,7 @@ from agent_otel.journal import folders, inventory
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.series import Series
 
-_LOCKED = Answer(Verdict.UNAVAILABLE, "another process is still sending some of the records")
+LOCKED = Answer(Verdict.UNAVAILABLE, "another process is still sending some of the records")
 
 
 class Pickup:
@@ -61,7 +61,7 @@ class Pickup:
             dead = not debt.series.is_alive()
             try:
                 if not drain(debt, self.couriers[signal]):
-                    failure = Undelivered(_LOCKED)
+                    failure = Undelivered(LOCKED)
                 elif dead:
                     debts.remove(debt)
             except Undelivered as error:

@@ -16,7 +16,7 @@ from agent_otel.export.settings import Settings
 from agent_otel.export.tidy_schedule import TidySchedule
 from agent_otel.journal import folders, locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
-from agent_otel.journal.writer import FILE_BYTES, Writer
+from agent_otel.journal.writer import DELETED, FILE_BYTES, SWITCHED_OFF, Writer
 
 if TYPE_CHECKING:
     from agent_otel.export.dispatch import Dispatch
@@ -86,8 +86,8 @@ class Pipeline:
         """Called after the outermost span of a turn has been written."""
         if self._dispatch and self.settings.export == "sync" and not self._exiting:
             self._dispatch.send_now(self.settings.exit_timeout)
-        elif self._finished_at >= 0 and not self._exiting:
-            # The host's own exit hook ran a turn after ours had finished.
+        elif not self._exiting and exits.under_way():
+            # The host's own exit hook ran this turn, perhaps after ours had finished.
             self._leave(self.settings.exit_timeout)
 
     def flush(self, timeout: float) -> bool:
@@ -138,14 +138,16 @@ class Pipeline:
         self._exiting = False
 
     def _leave(self, timeout: float) -> None:
-        self._finished_at = self._writer.bytes_written
+        written = self._writer.bytes_written
         self._tidying.stop()
         self._writer.secure()
         wait = self._dispatch.begin_leaving(timeout) if self._dispatch else None
         if self._writer.has_files:
-            self._tidying.at_exit(self._finished_at)
+            self._tidying.at_exit(written)
         if self._dispatch and wait:
             self._dispatch.finish_leaving(wait)
+        # Only now, so that a SIGTERM during the wait waits too.
+        self._finished_at = written
 
     def _on_upkeep(self) -> None:
         self._report_trouble()
@@ -153,7 +155,7 @@ class Pipeline:
             self._tidying.tick(self._writer.bytes_written)
 
     def _report_trouble(self) -> None:
-        if self._writer.trouble and self.settings.journal:
+        if self._writer.trouble not in (None, SWITCHED_OFF, DELETED):
             say_once(
                 f"{self._writer.trouble}. Records are kept in memory, where a crash loses them. "
                 "Free some space, or set AGENT_OTEL_DIR to a folder that can be written.",

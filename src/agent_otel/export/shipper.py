@@ -14,18 +14,18 @@ import threading
 from collections.abc import Sequence
 from time import monotonic, sleep
 
-from agent_otel.export.answers import Answer, Undelivered, Verdict
+from agent_otel.export.answers import Answer, Undelivered, Verdict, quoted
 from agent_otel.export.backlog import Backlog
 from agent_otel.export.courier import Courier
 from agent_otel.export.cursor import Debt
 from agent_otel.export.forks import importing
-from agent_otel.export.notices import printable, say_once
+from agent_otel.export.notices import say_once
 from agent_otel.export.targets import Target
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.writer import Writer
 
 # How long an exit waits for a collector that refuses, and for one that says nothing.
-REFUSAL_PATIENCE = 0.5
+REFUSAL_PATIENCE = 0.6
 SILENCE_PATIENCE = 2.6
 LONGEST_BACKOFF = 10.0
 LONGEST_POLL = 5.0
@@ -136,7 +136,7 @@ class Shipper:
             if isinstance(error, Undelivered):
                 answer = error.answer
             else:
-                answer = Answer(Verdict.BLOCKED, printable(f"{type(error).__name__}: {error}"))
+                answer = Answer(Verdict.BLOCKED, type(error).__name__ + quoted(str(error), target))
             self.failure, self.crowded = answer, False
             if self.courier.sent > sent:
                 self._failures = 0

@@ -29,6 +29,7 @@ MEMORY_SEGMENTS = 64
 CHECK_SECONDS = 0.25
 RETRY_SECONDS = 2.0
 SWITCHED_OFF = "the journal is switched off"
+DELETED = "the journal was deleted"
 
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
@@ -74,13 +75,13 @@ class Writer:
 
     @property
     def has_files(self) -> bool:
-        return self._alive is not None
+        return self._alive is not None and self.trouble is not DELETED
 
     def write(self, record: Record) -> None:
         line = encode(record) + b"\n"
         with self._lock:
             if self._size > self._limit or monotonic() > self._next_check:
-                self.upkeep()
+                self._upkeep(writing=True)
             before = self.exportable_spans
             if type(record) is Span:
                 self.spans += 1
@@ -99,36 +100,19 @@ class Writer:
             with contextlib.suppress(KeyError):  # Another thread took the last one.
                 self.listeners.pop()()
 
-    def upkeep(self) -> None:
-        """Rotate, put back a file that was deleted, and try a failed disk again."""
-        with self._lock:
-            if self._in_upkeep:
-                return
-            try:
-                self._in_upkeep = True
-                self._next_check = monotonic() + CHECK_SECONDS
-                if self._tail is None:
-                    self._tend_file()
-                else:
-                    if self._size > self._limit:
-                        self._continue_in_memory(self.exportable_spans)
-                    self._return_to_disk()
-                self._on_upkeep()
-            finally:
-                self._in_upkeep = False
-
     def upkeep_if_free(self) -> None:
         """For a shipper, which the lock's holder may be waiting for in a signal handler."""
         if self._lock.acquire(blocking=False):
             try:
-                self.upkeep()
+                self._upkeep()
             finally:
                 self._lock.release()
 
     def secure(self) -> None:
         """Get as much as possible onto the disk now, since the process may be about to end."""
-        self._next_retry = 0.0
-        self.upkeep()
+        with self._lock:
+            self._next_retry = 0.0
+            self._upkeep()
 
     def close(self) -> None:
         with self._lock:
@@ -145,6 +129,26 @@ class Writer:
         if self._alive is not None:
             self._alive.release()
 
+    def _upkeep(self, *, writing: bool = False) -> None:
+        """Rotate, put back a file that was deleted, and try a failed disk again."""
+        if self._in_upkeep:
+            return
+        try:
+            self._in_upkeep = True
+            self._next_check = monotonic() + CHECK_SECONDS
+            if self._tail is None:
+                self._tend_file()
+            elif self._size > self._limit:
+                self._continue_in_memory(self.exportable_spans)
+            if self.trouble is DELETED and not writing:
+                # Whoever deleted the folder should not see it return unless recording goes on.
+                self._next_check = 0.0
+            elif self._tail is not None:
+                self._return_to_disk()
+            self._on_upkeep()
+        finally:
+            self._in_upkeep = False
+
     def _tend_file(self) -> None:
         try:
             if self._deleted(self._descriptor):
@@ -152,8 +156,10 @@ class Writer:
                 with open(self._descriptor, "rb", closefd=False) as file:
                     file.seek(0)
                     self._tail = self.memory[self.sequence] = bytearray(file.read())
+                status = os.fstat(self._descriptor)
+                if status.st_mtime_ns < status.st_ctime_ns:  # Nothing was written since.
+                    self.trouble = DELETED
                 self._next_retry = 0.0
-                self._return_to_disk()
                 return
             self._claim()
             if self._size > self._limit:
