@@ -171,6 +171,26 @@ def test_claude_codes_log_events_alone_give_its_turns(file):
     assert (found["cost_usd"], found["denied_tool_calls"], found["exit_codes"]) == (0.25, 1, None)
 
 
+@pytest.mark.parametrize("recovered", [False, True])
+def test_a_claude_code_turn_that_ends_on_a_failed_request_failed(file, recovered):
+    request = "claude_code.llm_request"
+    spans = [
+        foreign(1, 0, "claude_code.interaction", 0, 9),
+        foreign(2, 1, request, 1, 2, {"success": False, "error_class": "model_not_found"}),
+        foreign(3, 1, request, 2, 3, CLAUDE_COUNTS),
+    ]
+
+    found = audited(file(document(spans if recovered else spans[:2])))
+
+    assert (found["failed"], found["errors"]) == (not recovered, {"model_not_found": 1})
+
+
+def test_a_span_named_by_the_convention_needs_no_operation(file):
+    spans = [foreign(1, 0, "invoke_agent a", 0, 2), foreign(2, 1, "execute_tool ls", 0, 1)]
+
+    assert list(audited(file(document(spans)))["tools"]) == ["ls"]
+
+
 def test_parents_in_a_cycle_lose_no_span(file):
     spans = [foreign(1, 2, "a", 0, 1), foreign(2, 1, "b", 0, 1), foreign(3, 3, "c", 0, 1)]
 

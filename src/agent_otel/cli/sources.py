@@ -87,7 +87,7 @@ def read(
     detail: bool = True,
     content: bool | None = None,
 ) -> Run:
-    """As `load`, for a caller that is not a command: it raises `SourceError` and prints nothing."""
+    """Read what the user named, as `reading.read` does. `content` defaults to the switch."""
     paths, journals, ids = select(sources, everywhere)
     if content is None:
         content = content_allowed()
@@ -101,17 +101,10 @@ def read(
     return run
 
 
-def load(
-    sources: Sequence[str],
-    everywhere: bool = False,
-    *,
-    last: int | None = None,
-    detail: bool = True,
-    content: bool | None = None,
-) -> Run:
-    """Read what the user named, with notices on stderr. `content` defaults to the switch."""
+def load(sources: Sequence[str], everywhere: bool = False, **options: Any) -> Run:
+    """`read` for a command: notices go to stderr, and bad input ends it with exit status 2."""
     with input_errors():
-        run = read(sources, everywhere, last=last, detail=detail, content=content)
+        run = read(sources, everywhere, **options)
     for notice in run.notices:
         terminal.notice(notice)
     return run

@@ -47,7 +47,7 @@ def spans_from(logs: list[Log], spans: list[Span]) -> Iterator[Span]:
     for (session_id, prompt_id), found in prompts.items():
         trace_id = derived_id(32, session_id, prompt_id)
         times = (found[0].time, found[-1].time)
-        root = Span(trace_id, trace_id[:16], None, "interaction", *times, "ok", {}, _ORIGIN)
+        root = Span(trace_id, trace_id[:16], None, dialects.CLAUDE_TURN, *times, "ok", {}, _ORIGIN)
         root.kind, root.label = "interaction", "claude-code"
         root.prompt_id, root.session_id = prompt_id, session_id
         root.attributes[TIMING] = "events"

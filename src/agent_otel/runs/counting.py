@@ -12,6 +12,7 @@ from itertools import pairwise
 from msgspec.structs import astuple
 
 from agent_otel import conventions as names
+from agent_otel.runs import dialects
 from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage, usage_without
 
 
@@ -69,7 +70,7 @@ def _defer_to_claude_code(spans: list[Span]) -> None:
     for span in spans:
         # The nearest interaction of ours, at each depth.
         above = ancestors[span.depth - 1] if span.depth else span
-        is_turn = span.kind == "interaction" and span.name != "claude_code.interaction"
+        is_turn = span.kind == "interaction" and span.name != dialects.CLAUDE_TURN
         ancestors[span.depth :] = [span if is_turn else above]
         if span.name == "claude_code.llm_request" and span.usage:
             theirs.setdefault(above, []).append(span.usage)

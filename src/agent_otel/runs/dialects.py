@@ -27,6 +27,8 @@ _OPERATIONS = {
     "invoke_workflow": "agent",
     "agent_handoff": "handoff",
 }
+# Spans that some libraries name by the convention, without its attribute.
+_NAMED_BY_OPERATION = ("execute_tool ", "invoke_agent ", "generate_content ", "call_llm")
 # The values of the attribute in which each of these tools states a span's kind.
 _KIND_KEYS = (
     "openinference.span.kind",
@@ -62,6 +64,7 @@ CLAUDE_KINDS = {
     "claude_code.hook": "hook",
     "claude_code.compaction": "compaction",
 }
+CLAUDE_TURN = "claude_code.interaction"
 CLAUDE_REQUEST = "claude_code.api_request"
 _CLAUDE_DECIDERS = {"config": "rule", "hook": "hook"}
 
@@ -214,6 +217,8 @@ def interpret(span: Span) -> None:
 def _kind(span: Span, keys: _Keys) -> str:
     attributes = span.attributes
     operation = attributes.get(names.OPERATION)
+    if operation is None and span.name.startswith(_NAMED_BY_OPERATION):
+        operation = "chat" if span.name == "call_llm" else span.name.partition(" ")[0]
     if type(operation) is str and operation in _OPERATIONS:
         # Google's ADK adds a span that only sums up the parallel calls before it.
         return "detail" if "(merged" in span.name else _OPERATIONS[operation]
@@ -260,6 +265,8 @@ def _claude_code(span: Span) -> None:
     span.kind = kind = CLAUDE_KINDS[span.name]
     if flag(get("success")) is False:
         span.status = "error"
+    if span.status == "error" and names.ERROR_TYPE not in attributes:
+        _copy(attributes, names.ERROR_TYPE, text(get("error_class") or get("status_code")))
     if kind == "model":
         plain = claude_usage(attributes)
         if span.usage is None or span.usage.input_tokens is None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from agent_otel import conventions as names
-from agent_otel.runs import counting
+from agent_otel.runs import counting, dialects
 from agent_otel.runs.model import LOOSE, Span, Turn
 
 _HOLDERS = frozenset(
@@ -188,10 +188,20 @@ def _turn(found: _Group) -> Turn:
         if span.noted and span.attributes.get(names.RESUMED) and span.prompt_id == root.prompt_id
     ]
     counting.count_once(spans, holders, resumed=len(parts) > 1)
+    if root.name == dialects.CLAUDE_TURN and _ended_on_failed_request(root, spans):
+        root.outcome = "failed"
     last_part = max(parts, key=lambda part: part.start or 0) if len(parts) > 1 else root
     start = min([span.start for span in spans if span.start is not None], default=None)
     end = max([span.end for span in spans if span.end is not None], default=None)
     return Turn(root, spans, holders, last_part, start, end, found.wrapper)
+
+
+def _ended_on_failed_request(root: Span, spans: list[Span]) -> bool:
+    """Claude Code never gives its interaction an error status, even when the API stopped it."""
+    steps = [s for s in spans if s.parent_id == root.span_id and s.kind in ("model", "tool")]
+    if not steps or steps[-1].kind != "model" or steps[-1].status != "error":
+        return False
+    return "abort" not in str(steps[-1].attributes.get(names.ERROR_TYPE)).lower()
 
 
 def _root(spans: list[Span], holders: list[Span | None]) -> Span:

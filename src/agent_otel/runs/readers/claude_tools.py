@@ -13,7 +13,8 @@ from agent_otel.runs.values import mapping, mappings, texts
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,10})\b")
 _NOT_GRANTED = re.compile(
-    r"Claude requested permissions? to |Permission to use .* denied|The user doesn.t want to proceed"
+    r"Claude requested permissions? to |Permission to use .* denied"
+    r"|The user doesn.t want to proceed"
 )
 _SHELLS = ("Bash", "PowerShell")
 

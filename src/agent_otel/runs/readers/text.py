@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -46,10 +46,11 @@ class Source:
             if start.startswith(magic):
                 raise SourceError(f"{name}: this is a {kind} file. Unpack it first.")
         encoding = json.detect_encoding(start)
-        lines: Iterator[bytes] = iter(partial(stream.readline, MAX_DOCUMENT_BYTES), b"")
+        self._stream: IO[bytes] = stream
         if not encoding.startswith("utf-8"):
-            lines = map(str.encode, io.TextIOWrapper(stream, encoding, errors="replace"))
-        self._lines: Iterator[tuple[int, bytes]] = enumerate(lines, 1)
+            self._stream = io.BytesIO(stream.read().decode(encoding, errors="replace").encode())
+        lines = iter(partial(self._stream.readline, MAX_DOCUMENT_BYTES), b"")
+        self._lines = enumerate(lines, 1)
         self._ahead: list[tuple[int, Any]] = []
 
     @property
@@ -111,13 +112,12 @@ class Source:
 
     def _continued(self, number: int, first: str) -> list[tuple[int, Any]]:
         """A value that its line leaves open is laid out over many, or was cut off."""
-        rest = bytearray()
-        for _, line in self._lines:
-            if not rest and _opens_json(line) and not _ends_early(first + '{"'):
-                raise self.error(number, "the line ends in the middle of a JSON object.")
-            rest += line
-            if len(rest) >= MAX_DOCUMENT_BYTES:
-                raise self._too_large(number)
+        rest = self._stream.readline(MAX_DOCUMENT_BYTES)
+        if _opens_json(rest) and not _ends_early(first + '{"'):
+            raise self.error(number, "the line ends in the middle of a JSON object.")
+        rest += self._stream.read(MAX_DOCUMENT_BYTES)
+        if len(rest) >= MAX_DOCUMENT_BYTES:
+            raise self._too_large(number)
         text = first + rest.decode(errors="replace")
         try:
             return self._scan(number, text)
