@@ -136,7 +136,7 @@ def test_the_id_must_name_one_turn_and_no_file_is_overwritten(journal, tmp_path)
     with recording(journal):
         for prompt_id in ("p1", "p12"):
             agent_trace.interaction(prompt_id).start().end()
-    assert "not 2 (p1, p12)" in invoke("case", "p", expect=2).stderr
+    assert "2 prompts match (p1, p12)" in invoke("case", "p", expect=2).stderr
     invoke("case", "p1", "-o", tmp_path / "case.toml")
     assert "exists" in invoke("case", "p12", "-o", tmp_path / "case.toml", expect=2).stderr
 

@@ -152,3 +152,13 @@ def test_without_duckdb_the_install_command_is_given(command, tmp_path):
     program = "import sys; sys.modules['duckdb'] = None; import agent_otel.cli.main as m; m.main()"
     done = run([sys.executable, "-c", program, *command], expect=2, cwd=tmp_path)
     assert "pip install 'duckdb>=1.2'" in done.stderr
+
+
+def test_odd_values_in_a_journal_reach_sql_intact(journal):
+    name = "a\0b\u2028\n'\\ 😀"
+    with recording(journal), agent_trace.interaction(), agent_trace.step(name) as step:
+        step.annotate(big=2**63 - 1, tiny=5e-324, words=["", name])
+    assert rows(
+        "SELECT label, attr(attributes, 'big')::BIGINT, attr_num(attributes, 'tiny'),"
+        " attributes->'words' FROM spans WHERE kind = 'step'"
+    ) == [(name, 2**63 - 1, 5e-324, ["", name])]

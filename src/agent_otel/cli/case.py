@@ -8,12 +8,10 @@ import click
 
 from agent_otel.cli import sources as inputs
 from agent_otel.cli import tabular, terminal
+from agent_otel.cli.choosing import one_turn
 from agent_otel.conventions import OUTCOMES
-from agent_otel.runs.model import Turn
 from agent_otel.runs.rules import cases
 from agent_otel.runs.values import counted
-
-_IDS_SHOWN = 5
 
 
 @click.command(epilog=inputs.SOURCES_HELP)
@@ -51,7 +49,7 @@ def command(
     if to_file and output.exists():
         raise inputs.InputError(f"{output}: this file exists, and may have been edited.")
     turns = inputs.load((prompt_id, *sources), everywhere, content=False).turns
-    drafted = cases.draft(_only(turns, prompt_id), expect)
+    drafted = cases.draft(one_turn(turns, prompt_id), expect)
     if as_json:
         terminal.print_json(cases.as_json(drafted))
     elif to_file:
@@ -64,13 +62,3 @@ def command(
             "this turn has no findings and the expected outcome, so it passes its own case."
             " Give --expect, or add a rule for what went wrong."
         )
-
-
-def _only(turns: list[Turn], prefix: str) -> Turn:
-    """A prompt id that was used again stands for its latest turn."""
-    turns = [turn for turn in turns if turn.id == prefix] or turns
-    ids = list(dict.fromkeys(turn.id for turn in turns))
-    if len(ids) != 1:
-        some = ", ".join(ids[:_IDS_SHOWN])
-        raise inputs.InputError(f"{prefix}: give one turn, not {len(ids):,} ({some}).")
-    return turns[-1]

@@ -139,7 +139,7 @@ def _rule(fields: dict[str, Any]) -> Rule:
             raise ValueError(f"`{key}` does not go with `{kind}`.")
     if kind == "measure":
         _check_limits(fields)
-    rule = msgspec.convert({"name": fields[kind], **fields}, Rule)
+    rule = msgspec.convert({**fields, "name": fields.get("name") or fields[kind]}, Rule)
     rule.severity, rule.table = rule.severity.lower(), rule.table.lower()
     _check_names([rule.severity], ("block", "warn"), "severity")
     _check_names([rule.table], TABLES, "table")

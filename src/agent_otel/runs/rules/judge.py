@@ -218,13 +218,15 @@ class _Trial:
         missed = [
             words
             for test, limit, words in wanted
-            if not test(limit if math.isclose(value, limit) else value, limit)
+            if not test(limit if math.isclose(value, limit, rel_tol=1e-12) else value, limit)
         ]
         if missed:
             return self._decided(False, f"found {_shown(value)}, expected {missed[0]}", value)
         if self._has_baseline and baseline is None:
             return self._no_data("in the baseline, the measure is null or its tables empty", value)
         limits_met = " and ".join(words for *_, words in wanted)
+        if rule.compares and not self._has_baseline:
+            limits_met += "; the comparison was skipped"
         return self._decided(True, f"found {_shown(value)}, which is {limits_met}", value)
 
 

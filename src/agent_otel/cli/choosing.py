@@ -1,0 +1,22 @@
+"""Picks the one turn that a command such as `case` acts on."""
+
+from __future__ import annotations
+
+from agent_otel.cli.sources import InputError
+from agent_otel.runs.model import Turn
+
+_LISTED = 5
+
+
+def one_turn(turns: list[Turn], prefix: str) -> Turn:
+    """`turns` are those that `prefix` selected. An id that was used again stands for its latest."""
+    by_id = {turn.id: turn for turn in turns}
+    # An id such as "task-1" must stay within reach beside "task-10".
+    if prefix in by_id:
+        return by_id[prefix]
+    if not by_id:
+        raise InputError(f"{prefix}: no turn in this worktree has an id that starts so.")
+    if len(by_id) > 1:
+        some = ", ".join(list(by_id)[:_LISTED]) + (", ..." if len(by_id) > _LISTED else "")
+        raise InputError(f"{prefix}: {len(by_id)} prompts match ({some}). Name one.")
+    return turns[-1]
