@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-OLDEST_OTEL = [f"opentelemetry-{part}==1.30.0" for part in ("api", "sdk", "exporter-otlp")]
+OLDEST_OTEL = [f"opentelemetry-{part}==1.35.0" for part in ("api", "sdk", "exporter-otlp")]
 RULES = '[[rule]]\nname = "quick"\nexpect = "duration_ms < 60000"\n'
 HELLO = {
     "jsonrpc": "2.0",
@@ -83,8 +83,8 @@ def exercise(tools, home):
     run("agent-otel case first-prompt", "first-prompt")
     run(f"(echo '{json.dumps(HELLO)}'; sleep 8) | agent-otel mcp", "serverInfo")
     run("agent-otel run -- python quickstart.py")
-    run("python deliver.py")
     run("agent-otel clean && ! agent-otel show first-prompt")
+    run("python deliver.py")
 
 
 DELIVER = """
