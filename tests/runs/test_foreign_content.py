@@ -67,7 +67,13 @@ def path(tmp_path):
         "GET /search?q=PRIVATE",
         0,
         1,
-        {**CONTENT, "output.value": KEY, "request.id": KEY},
+        {
+            **CONTENT,
+            "output.value": KEY,
+            "request.id": KEY,
+            "session.id": "PRIVATE@example.com",
+            "gen_ai.tool.name": KEY,
+        },
         status={"code": 2, "message": "PRIVATE"},
         events=[{"name": "user said PRIVATE things", "attributes": spans.pairs(CONTENT)}],
         links=[{"traceId": "1" * 32, "spanId": "1" * 16, "attributes": spans.pairs(CONTENT)}],
@@ -83,6 +89,12 @@ def test_content_is_read_and_shipped_only_on_request_and_never_a_key(path, allow
     for kept in (read([path], content=allowed), list(records_of([path], allowed))):
         assert ("PRIVATE" in repr(kept)) == allowed
         assert KEY not in repr(kept)
+
+
+def test_names_and_labels_are_screened_for_a_report_too(path):
+    kept = repr(read([path], detail=False))
+
+    assert "PRIVATE" not in kept and KEY not in kept
 
 
 @pytest.mark.parametrize("mode", ["off", "local"])

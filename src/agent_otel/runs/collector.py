@@ -77,6 +77,8 @@ _STANDARD: Final = (*names.USAGE.values(),)
 _SHADOWED: Final = (*names.SHADOWED_USAGE.values(),)
 _USAGE_KEYS: Final = frozenset({*_STANDARD, *_SHADOWED, names.COST})
 _NOTHING: Final[Attributes] = {}
+# The same few names come again and again, so this also makes them share one string.
+_safe_name: Final = functools.lru_cache(maxsize=4096)(foreign.name)
 
 
 class Collector:
@@ -122,11 +124,18 @@ class Collector:
         span.noted = noted = not _NOTED.isdisjoint(attributes)
         if noted and attributes.get(names.UNFINISHED) and span.state == "ended":
             span.state = "unfinished"
+        if screened:
+            span.name = intern(span.name)
+        else:
+            span.name = _safe_name(span.name)
+            if span.label:
+                span.label = _safe_name(span.label)
+            if span.session_id and "@" in span.session_id:
+                span.session_id = None
         if self.detail:
             if not screened:
                 self._screen(span)
             return span
-        span.name = intern(span.name)
         span.events = ()
         span.content = None
         span.extras = NO_EXTRAS
@@ -156,7 +165,8 @@ class Collector:
             self.points.append(point)
 
     def _screen(self, span: Span) -> None:
-        span.name = foreign.name(span.name)
+        span.model = span.model and _safe_name(span.model)
+        span.call_id = span.call_id and foreign.name(span.call_id)
         span.attributes, content = foreign.split(span.attributes)
         content.update(span.content or ())
         events = []

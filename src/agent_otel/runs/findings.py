@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any, Final
@@ -10,7 +9,6 @@ from typing import Any, Final
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.privacy import foreign
 from agent_otel.runs.facts import error_type, failures
 from agent_otel.runs.model import RETRIES, Span, Turn
 from agent_otel.runs.timing import time_split
@@ -32,7 +30,6 @@ LOW_CONFIDENCE: Final = 0.7
 # Under a second of waiting is not worth a reader's time, whatever its share.
 _LEAST_WAIT_MS: Final = 1000
 _NAMES_SHOWN: Final = 5
-_scrubbed = functools.lru_cache(maxsize=1024)(foreign.name)
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -72,7 +69,7 @@ def _finding(code: str, message: str, turn: Turn, spans: list[Span], /, **detail
 
 
 def _title(span: Span) -> str:
-    return _scrubbed(span.label or span.name)
+    return span.label or span.name
 
 
 def _listed(words: list[str]) -> str:
