@@ -61,6 +61,15 @@ def test_memory_is_bounded_and_what_overflows_is_counted_exactly(tmp_path, down)
     assert (after["flushed"], after["sent"], after["waiting"]) == (False, before["waiting"], 0)
 
 
+def test_lost_audit_events_are_counted_too(tmp_path, journal, collector):
+    env = collector.env("logs")
+    small_files = {**env, **SIDECAR, "AGENT_OTEL_MAX_SIZE": "2MB"}
+    run(harness(tmp_path, "for _ in range(300): turn(0)"), small_files)
+    data_files(journal)[0].unlink()
+    said = cli("ship", env=env, expect=1).stderr
+    assert f"lost {600 - len(collector.logs)} audit events" in said
+
+
 FULL_DISK = """
     import resource
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -149,6 +158,15 @@ def test_a_lost_header_withholds_content_but_not_the_spans(tmp_path, journal, co
     assert "Tuesday" not in repr(collector.spans)
 
 
+def test_ship_names_a_file_whose_endpoint_is_unknown(tmp_path, journal, collector):
+    run(harness(tmp_path, "turn()"))
+    (file,) = data_files(journal)
+    file.write_bytes(b"# a note\n" + file.read_bytes())
+    assert "its first line is damaged" in cli("ship", env=collector.env()).stdout
+    cli("ship", "--redirect", env=collector.env())
+    assert_whole(collector.spans, 11)
+
+
 def test_a_file_of_a_newer_format_is_left_alone(tmp_path, journal, collector):
     run(harness(tmp_path, "turn()"), {**collector.env(), **SIDECAR})
     (file,) = data_files(journal)
@@ -183,7 +201,7 @@ def test_undelivered_spans_that_the_cap_takes_are_counted_and_said(tmp_path, jou
     lost = int(re.search(r"with ([\d,]+) spans had to go", done.stderr)[1].replace(",", ""))
 
     down.listen()
-    assert f"{lost:,} spans were lost" in cli("ship", env=down.env(), expect=1).stderr
+    assert f"lost {lost:,} spans" in cli("ship", env=down.env(), expect=1).stderr
     assert len(down.spans) == 5100 - lost
 
 

@@ -86,6 +86,11 @@ def _ship_journal(pickup: Pickup, timeout: float) -> bool:
     if pickup.elsewhere:
         runs = counted(len(pickup.elsewhere), "run")
         click.echo(f"Left {runs} recorded for another endpoint. --redirect sends that here too.")
+    for writer in sorted(pickup.headless):
+        click.echo(
+            f"Left {writer}.*.jsonl: its first line is damaged, so its endpoint is unknown. "
+            "--redirect sends what can be read."
+        )
     for problem in dict.fromkeys(pickup.unreadable):
         say(printable(problem))
     return delivered and not pickup.unreadable

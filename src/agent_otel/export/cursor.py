@@ -56,8 +56,8 @@ class Reading(msgspec.Struct, omit_defaults=True):
     last_seen: int = 0
     # The id of each span that has not ended, to the position of its start.
     open: dict[str, int] = {}
-    # Exportable spans so far, and those of them that were lost or left out.
-    spans: int = 0
+    # Exportable spans (or log records) so far, and those of them that were lost or left out.
+    seen: int = 0
     dropped: int = 0
     thinned: int = 0
 

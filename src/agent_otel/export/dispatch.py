@@ -6,7 +6,7 @@ from time import monotonic, sleep
 
 from agent_otel.export import forks
 from agent_otel.export.cursor import Debt
-from agent_otel.export.notices import counted, say, was_said
+from agent_otel.export.notices import counted, say, say_once, was_said
 from agent_otel.export.settings import Settings
 from agent_otel.export.shipper import Shipper, Wait
 from agent_otel.journal import folders
@@ -35,6 +35,8 @@ class Dispatch:
             debt for signal, debt in self._debts.items() if signal not in (*own, "metrics")
         ]
         self._losses_reported = 0
+        if self._delegated and not settings.journal:
+            say_once("nothing is sent: another process is to send it, but the journal is off.")
 
     @property
     def last_error(self) -> str | None:
@@ -59,7 +61,7 @@ class Dispatch:
             # The shipper has yet to reach the gap, perhaps because the collector is down.
             following = self._series.first_header(reading.position)
             dropped += (
-                max(0, following.spans_before - reading.spans - cursor.skip) if following else 0
+                max(0, following.spans_before - reading.seen - cursor.skip) if following else 0
             )
         settled = cursor.sent + cursor.rejected + dropped + reading.thinned
         return {
@@ -122,6 +124,8 @@ class Dispatch:
         if any(shipper.backlog.others_wait() for shipper in unmet):
             owed.append("other processes' records")
         what = ", ".join(owed) or "the latest records"
+        if dropped := self.counts().get("dropped"):
+            cause += f"Lost {counted(dropped, 'span')} to the journal's limits. "
         if self._writer.trouble:
             return f"{cause}Unsent: {what}. Those in memory are lost, as {self._writer.trouble}."
         folder = self._settings.folder

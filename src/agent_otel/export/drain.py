@@ -17,7 +17,7 @@ from agent_otel.export import metrics, retention
 from agent_otel.export.answers import Undelivered, Verdict
 from agent_otel.export.courier import Courier
 from agent_otel.export.cursor import Cursor, Debt, Reading
-from agent_otel.export.notices import say_once
+from agent_otel.export.notices import counted, say_once
 from agent_otel.export.scan import scan, scan_logs
 from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
 
@@ -112,7 +112,7 @@ class _Delivery:
 
     def _send(self, items: Sequence[Any], ahead: Reading) -> None:
         cursor, courier = self._cursor, self._courier
-        dropped = ahead.dropped - cursor.reading.dropped if self._debt.signal == "traces" else 0
+        dropped = ahead.dropped - cursor.reading.dropped
         if dropped and cursor.skip and not self._series.holds(cursor.reading.position):
             # The part that had already gone was in the lost file, so this is another batch.
             dropped -= cursor.skip
@@ -136,11 +136,12 @@ class _Delivery:
                 courier.progressed = monotonic()
         if dropped > 0:
             courier.dropped += dropped
+            noun = "audit event" if self._debt.signal == "logs" else "span"
             courier.last_error = (
-                f"{dropped:,} spans were lost before they could be sent: "
+                f"lost {counted(dropped, noun)} before sending: "
                 "the journal reached a limit, or a file was damaged or deleted."
             )
-            say_once(courier.last_error, "dropped")
+            say_once(courier.last_error, f"dropped {noun}")
 
     def _retry_parked(self) -> None:
         cursor, failure = self._cursor, None

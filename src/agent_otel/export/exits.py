@@ -10,6 +10,8 @@ import sys
 import threading
 from collections.abc import Callable
 
+from agent_otel.export.notices import say
+
 _finishers: list[Callable[[], None]] = []
 _hooked_process: int | None = None
 
@@ -55,7 +57,10 @@ def finish() -> None:
     # Ctrl-C ends the wait, and what is unsent stays in the journal.
     with contextlib.suppress(KeyboardInterrupt):
         for finisher in _finishers[::-1]:
-            finisher()
+            try:
+                finisher()
+            except Exception as error:
+                say(f"the last delivery failed ({type(error).__name__}). Run `agent-otel ship`.")
 
 
 def _on_sigterm(number: int, frame: object) -> None:

@@ -35,6 +35,8 @@ class Pickup:
         self.couriers = {s: Courier(target) for s, target in _all_targets(settings).items()}
         # The writers that owe something to another endpoint.
         self.elsewhere: set[str] = set()
+        # Those whose header is damaged, so that their endpoint is unknown.
+        self.headless: set[str] = set()
         self.unreadable: list[str] = []
         self._debts: dict[str, list[Debt]] = {signal: [] for signal in self.couriers}
         self._known: set[tuple[Path, str]] = set()
@@ -98,7 +100,7 @@ class Pickup:
                 if not debt.load().finished:
                     self._debts[signal].append(debt)
             elif debt.outstanding():
-                self.elsewhere.add(series.writer)
+                (self.elsewhere if header.created else self.headless).add(series.writer)
         return True
 
 

@@ -26,12 +26,15 @@ def scan(series: Series, reading: Reading, end: int, *, dead: bool) -> Iterator[
             time = record.start
         elif type(record) is Span:
             opened.pop(record.span_id, None)
-            reading.spans += exportable(record)
+            reading.seen += exportable(record)
             time = record.end
         elif isinstance(record, Log | Point):
             time = record.time
         else:
-            _count_lost(reading, record, line)
+            if isinstance(record, Header):
+                _lose(reading, record.spans_before - reading.seen)
+            elif line.startswith(b'{"type":"span"'):
+                _lose(reading, 1)
             continue
         if time > reading.last_seen:
             reading.last_seen = time
@@ -39,7 +42,7 @@ def scan(series: Series, reading: Reading, end: int, *, dead: bool) -> Iterator[
     while dead and opened:
         place = opened.popitem()[1]
         if span := span_at(series, reading, place):
-            reading.spans += exportable(span)
+            reading.seen += exportable(span)
             yield place, span
 
 
@@ -47,8 +50,16 @@ def scan_logs(series: Series, reading: Reading, end: int) -> Iterator[Entry]:
     """As `scan`, but only log records, which spares decoding the rest."""
     for place, line in series.lines(reading.position, end):
         reading.position = place + len(line)
-        if b'"log"' in line[:16] and isinstance(record := reader.parse(line), Log):
+        if line.startswith((b'{"type":"span"', b'{"type":"start"')):
+            continue
+        record = reader.parse(line)
+        if isinstance(record, Log):
+            reading.seen += 1
             yield place, record
+        elif isinstance(record, Header):
+            _lose(reading, record.logs_before - reading.seen)
+        elif line.startswith(b'{"type":"log"'):
+            _lose(reading, 1)
 
 
 def span_at(series: Series, reading: Reading, place: int) -> Span | None:
@@ -59,10 +70,6 @@ def span_at(series: Series, reading: Reading, place: int) -> Span | None:
     return record if isinstance(record, Span) else None
 
 
-def _count_lost(reading: Reading, record: object, line: bytes) -> None:
-    if isinstance(record, Header):
-        lost = max(0, record.spans_before - reading.spans)
-    else:
-        lost = line.startswith(b'{"type":"span"')
-    reading.spans += lost
-    reading.dropped += lost
+def _lose(reading: Reading, count: int) -> None:
+    reading.seen += max(0, count)
+    reading.dropped += max(0, count)

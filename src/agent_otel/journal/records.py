@@ -56,8 +56,9 @@ class Header(_Part, tag="header"):
     parent: str | None = None
     # With retention on: the share of unremarkable turns that is exported in full.
     retain: float | None = None
-    # How many exportable spans the writer's earlier files hold, so that a lost file is counted.
+    # The exportable spans and log records in the writer's earlier files, so that a loss is counted.
     spans_before: int = 0
+    logs_before: int = 0
 
 
 class _SpanFields(_Part):

@@ -21,7 +21,7 @@ import msgspec
 
 from agent_otel.journal import folders
 from agent_otel.journal.locks import Hold
-from agent_otel.journal.records import Header, Record, Span, encode, exportable
+from agent_otel.journal.records import Header, Log, Record, Span, encode, exportable
 
 FILE_BYTES = 4 << 20
 MEMORY_SEGMENT_BYTES = 256 << 10
@@ -54,6 +54,7 @@ class Writer:
         self.exportable_spans = 0
         # Each is called once, after the next record.
         self.listeners: set[Callable[[], None]] = set()
+        self._logs = 0
         self._on_disk = on_disk
         self._file_bytes = file_bytes
         self._on_upkeep = on_upkeep
@@ -82,10 +83,11 @@ class Writer:
         with self._lock:
             if self._size > self._limit or monotonic() > self._next_check:
                 self._upkeep(writing=True)
-            before = self.exportable_spans
             if type(record) is Span:
                 self.spans += 1
                 self.exportable_spans += exportable(record)
+            elif type(record) is Log:
+                self._logs += 1
             self._size += len(line)
             if self._tail is not None:
                 self._tail += line
@@ -95,7 +97,7 @@ class Writer:
                         _write_all(self._descriptor, line[written:])
                 except OSError as error:
                     self._fail(error)
-                    self._continue_in_memory(before).extend(line)
+                    self._continue_in_memory(record).extend(line)
         while self.listeners:
             with contextlib.suppress(KeyError):  # Another thread took the last one.
                 self.listeners.pop()()
@@ -139,7 +141,7 @@ class Writer:
             if self._tail is None:
                 self._tend_file()
             elif self._size > self._limit:
-                self._continue_in_memory(self.exportable_spans)
+                self._continue_in_memory()
             if self.trouble is DELETED and not writing:
                 # Whoever deleted the folder should not see it return unless recording goes on.
                 self._next_check = 0.0
@@ -163,11 +165,11 @@ class Writer:
                 return
             self._claim()
             if self._size > self._limit:
-                self._create(self.sequence + 1, self._first_line(self.exportable_spans))
+                self._create(self.sequence + 1, self._first_line())
                 self._advance()
         except OSError as error:
             self._fail(error)
-            self._continue_in_memory(self.exportable_spans)
+            self._continue_in_memory()
 
     def _return_to_disk(self) -> None:
         if not self._on_disk or monotonic() < self._next_retry:
@@ -184,8 +186,8 @@ class Writer:
         except OSError as error:
             self._fail(error)
 
-    def _continue_in_memory(self, spans_before: int) -> bytearray:
-        segment = self._tail = bytearray(self._first_line(spans_before))
+    def _continue_in_memory(self, counted: Record | None = None) -> bytearray:
+        segment = self._tail = bytearray(self._first_line(counted))
         self.memory[self.sequence + 1] = segment
         self._advance()
         self._limit = MEMORY_SEGMENT_BYTES
@@ -204,8 +206,12 @@ class Writer:
         self.trouble = f"{self.folder} cannot be written: {error.strerror or error}"
         self._next_retry = monotonic() + RETRY_SECONDS
 
-    def _first_line(self, spans_before: int) -> bytes:
-        return encode(msgspec.structs.replace(self.header, spans_before=spans_before)) + b"\n"
+    def _first_line(self, counted: Record | None = None) -> bytes:
+        """`counted` is a record that is in the counts already, but goes in the new segment."""
+        spans = self.exportable_spans - (type(counted) is Span and exportable(counted))
+        logs = self._logs - (type(counted) is Log)
+        header = msgspec.structs.replace(self.header, spans_before=spans, logs_before=logs)
+        return encode(header) + b"\n"
 
     @staticmethod
     def _deleted(descriptor: int | None) -> bool:
