@@ -15,7 +15,6 @@ from agent_otel.runs import dialects
 from agent_otel.runs.model import (
     LOOSE,
     MESSAGES,
-    NO_EXTRAS,
     RETRIES,
     SYNTHETIC,
     UNSEEN,
@@ -138,7 +137,6 @@ class Collector:
             return span
         span.events = ()
         span.content = None
-        span.extras = NO_EXTRAS
         if noted or span.kind in ("interaction", "agent", "decision") or span.status == "error":
             keys, plain = _kept_keys(tuple(attributes))
             kept = {key: attributes[key] for key in keys} if keys else _NOTHING

@@ -54,9 +54,12 @@ def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) 
 
 
 def _count_ids_once(spans: list[Span], *, resumed: bool) -> None:
-    by_id: dict[tuple[str, str], Span] = {}
-    for span in spans:
-        if span.call_id is not None and span.kind in ("model", "tool"):
+    calls = [span for span in spans if span.call_id is not None]
+    if len({span.call_id for span in calls}) == len(calls):
+        return
+    by_id: dict[tuple[str, str | None], Span] = {}
+    for span in calls:
+        if span.kind in ("model", "tool"):
             key = (span.kind, span.call_id)
             if (earlier := by_id.setdefault(key, span)) is not span:
                 by_id[key] = _same_id(earlier, span, resumed=resumed)

@@ -181,8 +181,10 @@ def interpret(span: Span) -> None:
     attributes = span.attributes
     get = attributes.get
     keys = _keys(tuple(attributes))
-    span.prompt_id = text(get(names.PROMPT_ID))
-    span.session_id = text(get(names.SESSION_ID) or get(names.CONVERSATION_ID))
+    if names.PROMPT_ID in attributes:
+        span.prompt_id = text(attributes[names.PROMPT_ID])
+    if session_id := get(names.SESSION_ID) or get(names.CONVERSATION_ID):
+        span.session_id = text(session_id)
     if keys.usage:
         span.usage = _usage(attributes, keys.usage)
     if names.EXIT_CODE in attributes:

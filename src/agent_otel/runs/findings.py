@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -227,9 +226,11 @@ def _unfinished(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
 
 
 def _waiting(turn: Turn) -> list[Finding]:
+    duration = turn.duration_ms or 0
+    if duration < _LEAST_WAIT_MS:
+        return []
     waits = [span for span in turn.spans if span.kind == "permission_wait"]
-    at_most = sum([span.duration_ms or 0 for span in waits])
-    if at_most < _LEAST_WAIT_MS or at_most * 2 <= (duration := turn.duration_ms or math.inf):
+    if 2 * sum([span.duration_ms or 0 for span in waits]) <= duration:
         return []
     waited = time_split(turn).permission_wait_ms or 0
     if waited < _LEAST_WAIT_MS or waited * 2 <= duration:

@@ -8,7 +8,7 @@ import msgspec
 
 from agent_otel.journal.records import Attributes, Event
 from agent_otel.runs.collector import Collector
-from agent_otel.runs.model import Extras, Span
+from agent_otel.runs.model import NO_EXTRAS, Extras, Span
 from agent_otel.runs.readers.otlp import span_kind
 from agent_otel.runs.values import flag, mappings, text
 
@@ -86,6 +86,7 @@ def _span(span: _Span, process: _Process, collector: Collector) -> Span:
     trace_id = _hex(span.traceID, 32)
     references = [ref for ref in span.references or () if _hex(ref.traceID, 32) == trace_id]
     parent = min(references, key=lambda ref: ref.refType != "CHILD_OF", default=None)
+    kind = span_kind(tags.pop("span.kind", None))
     events = []
     for log in span.logs or ():
         fields = _tags(log.fields)
@@ -101,7 +102,7 @@ def _span(span: _Span, process: _Process, collector: Collector) -> Span:
         tags,
         collector.origin("jaeger", resource, (name or "", version or "")),
         events,
-        extras=Extras(span_kind(tags.pop("span.kind", None))),
+        extras=Extras(kind) if collector.detail else NO_EXTRAS,
     )
 
 

@@ -73,7 +73,7 @@ def read(source: Source, collector: Collector) -> None:
             if parent is None or parent.trace_id != span.trace_id:
                 early.append((at, span))
             else:
-                span.parent_id = parent.span_id
+                span.parent_id = parent.span_id  # One string fewer to hold.
         spans[span.span_id] = span
     if source.cut_at:
         raise source.error(source.cut_at, "the last line ends in the middle of a JSON object.")
@@ -121,8 +121,9 @@ def _span(line: Line) -> Span:
         (),
         intern(line.kind),
     )
-    for step in _plan(tuple(attributes)):
-        step(span)
+    if attributes:
+        for step in _plan(tuple(attributes)):
+            step(span)
     return span
 
 

@@ -110,7 +110,7 @@ class StreamReader:
         verb = _VERBS.get(kind, kind)
         span = Span(
             parent.trace_id,
-            f"{self._next_id:016x}",
+            self._next_id.to_bytes(8, "big").hex(),
             parent.span_id or None,
             f"{verb} {label}" if label else verb,
             start,

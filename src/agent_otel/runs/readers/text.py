@@ -11,7 +11,6 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import IO, Any
@@ -22,6 +21,7 @@ from agent_otel.runs.errors import SourceError
 
 # A line or a laid-out document is held in memory whole, at several times its size.
 MAX_DOCUMENT_BYTES = 256 << 20
+_BLOCK_BYTES = 1 << 16
 
 _OPENING = r"""\s*(?:\[\s*)?\{\s*(?:["'}]|\w+\s*:|$)|\s*\[\s*$"""
 _opens_json = re.compile(_OPENING.encode()).match
@@ -49,8 +49,8 @@ class Source:
         self._stream: IO[bytes] = stream
         if not encoding.startswith("utf-8"):
             self._stream = io.BytesIO(stream.read().decode(encoding, errors="replace").encode())
-        lines = iter(partial(self._stream.readline, MAX_DOCUMENT_BYTES), b"")
-        self._lines = enumerate(lines, 1)
+        self._block = io.BytesIO()
+        self._lines = enumerate(chain.from_iterable(self._blocks()), 1)
         self._ahead: list[tuple[int, Any]] = []
 
     @property
@@ -83,6 +83,12 @@ class Source:
         ahead = [msgspec.json.encode(value) + b"\n" for _, value in self._ahead]
         return chain(ahead, map(itemgetter(1), self._lines))
 
+    def _blocks(self) -> Iterator[IO[bytes]]:
+        """Runs of whole lines. Reading so bounds a line's length at no cost for each line."""
+        while data := self._stream.read(_BLOCK_BYTES):
+            self._block = io.BytesIO(data + self._stream.readline(MAX_DOCUMENT_BYTES))
+            yield self._block
+
     def _converted(self, found: list[tuple[int, Any]], shape: Any) -> Iterator[tuple[int, Any]]:
         for number, value in found:
             try:
@@ -112,8 +118,8 @@ class Source:
 
     def _continued(self, number: int, first: str) -> list[tuple[int, Any]]:
         """A value that its line leaves open is laid out over many, or was cut off."""
-        rest = self._stream.readline(MAX_DOCUMENT_BYTES)
-        if _opens_json(rest) and not _ends_early(first + '{"'):
+        rest = self._block.read() + self._stream.readline(MAX_DOCUMENT_BYTES)
+        if _opens_json(rest.partition(b"\n")[0]) and not _ends_early(first + '{"'):
             raise self.error(number, "the line ends in the middle of a JSON object.")
         rest += self._stream.read(MAX_DOCUMENT_BYTES)
         if len(rest) >= MAX_DOCUMENT_BYTES:
