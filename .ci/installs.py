@@ -32,9 +32,9 @@ def main(oldest, newest):
     with tempfile.TemporaryDirectory() as scratch:
         scratch = Path(scratch)
         builder = environment(newest, scratch / "builder", "build")
-        subprocess.run([builder / "python", "-m", "build", "-qo", scratch, ROOT], check=True)
+        subprocess.run([builder / "python", "-m", "build", "-qqo", scratch, ROOT], check=True)
         (wheel,), (sdist,) = scratch.glob("*.whl"), scratch.glob("*.tar.gz")
-        git = f"git+{ROOT.as_uri()}"
+        git = "git+" + ROOT.as_uri().replace("//", "//localhost", 1)  # Older pips want a host.
         cases = [
             *((oldest, source, OLDEST_OTEL) for source in (wheel.as_uri(), sdist.as_uri(), git)),
             *((newest, source, []) for source in (wheel.as_uri(), sdist.as_uri(), git)),

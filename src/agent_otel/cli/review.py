@@ -7,11 +7,9 @@ import click
 from agent_otel import agent_trace
 from agent_otel import conventions as names
 from agent_otel.cli import sources, terminal
+from agent_otel.cli.choosing import one_turn
 from agent_otel.export import settings
 from agent_otel.runs import reading
-from agent_otel.runs.model import Turn
-
-_LISTED = 5
 
 
 @click.command("review")
@@ -33,20 +31,7 @@ def command(prompt_id: str, outcome: names.Outcome, reason: str | None) -> None:
         raise sources.InputError("the prompt id is empty.")
     with sources.input_errors():
         found = reading.read(journals=[current.folder], ids=[prompt_id], detail=False)
-    turn = _the_one(found.turns, prompt_id)
+    turn = one_turn(found.turns, prompt_id)
     agent_trace.review(turn.id, outcome, reason)
     reported = turn.outcome or "no outcome"
     terminal.echo(terminal.safe(f"{turn.id}: reported {reported}, reviewed as {outcome}."))
-
-
-def _the_one(turns: list[Turn], prefix: str) -> Turn:
-    by_id = {turn.id: turn for turn in turns}
-    # An id such as "task-1" must stay within reach beside "task-10".
-    if prefix in by_id:
-        return by_id[prefix]
-    if not by_id:
-        raise sources.InputError(f"{prefix}: no turn in this worktree has an id that starts so.")
-    if len(by_id) > 1:
-        some = ", ".join(list(by_id)[:_LISTED]) + (", ..." if len(by_id) > _LISTED else "")
-        raise sources.InputError(f"{prefix}: {len(by_id)} prompts match ({some}). Name one.")
-    return turns[-1]
