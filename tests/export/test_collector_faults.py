@@ -182,8 +182,12 @@ def test_one_span_that_crashes_the_collector_waits_without_blocking_the_rest(tmp
 
 def test_a_backend_that_ignores_metrics_does_not_hold_up_traces(tmp_path, collector):
     collector.respond = lambda request: SILENCE if request.signal == "metrics" else None
-    facts = flushed(tmp_path, collector.env("traces", "metrics"), timeout=3)
-    assert (facts["flushed"], facts["sent"]) == (False, 11)
+    env = {**collector.env("traces", "metrics"), "OTEL_EXPORTER_OTLP_TIMEOUT": "60"}
+    source = "turn(); agent_trace.flush(0); pause(); turn(); agent_trace.flush(0); pause()"
+    with started(harness(tmp_path, source), env) as process:
+        wait_until(lambda: any(request.signal == "metrics" for request in collector.requests))
+        print(file=process.stdin, flush=True)
+        wait_until(lambda: len(collector.spans) == 22)
 
 
 def test_s30_the_timeout_is_read_in_seconds(tmp_path, collector):

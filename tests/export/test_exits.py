@@ -139,6 +139,15 @@ def test_s4_exit_gives_up_on_silence(tmp_path, either):
     assert "did not answer" in said and "11 spans" in said
 
 
+def test_slow_imports_are_not_taken_for_a_silent_collector(tmp_path, collector):
+    source = """
+        sys.addaudithook(lambda event, a: event == "import" and a[0] == "urllib3" and time.sleep(3))
+        turn()
+        """
+    assert run(harness(tmp_path, source), collector.env()).stderr == ""
+    assert_whole(collector.spans, 11)
+
+
 def test_exit_waits_for_a_slow_collector_up_to_the_deadline(tmp_path, collector):
     collector.respond = lambda request: Reply(delay=0.3)
     env = {**collector.env(), "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"}

@@ -25,7 +25,7 @@ def test_random_kills_and_faults_lose_no_span_and_orphan_none(tmp_path):
 def test_u26_memory_stays_level_while_the_collector_is_down(tmp_path):
     from benchmarks import limits
 
-    # Nearly all of the growth is the exporter's import. These spans, if kept, would double it.
+    # Nearly all of the growth is the exporter's import. These records, if kept, would add 40 MB.
     growth, shipped = limits.outage(tmp_path, 60_000)
     assert growth < 30
     assert shipped == 60_000

@@ -28,6 +28,8 @@ def command() -> None:
     It reads the environment, so it cannot see the arguments of a harness's configure().
     Exits with 1 if a canary was not accepted.
     """
+    # The probes fail on purpose, and gRPC would log each failure over our report.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     settings = load()
     click.secho("Settings", bold=True)
     for label, value, setting in _rows(settings):

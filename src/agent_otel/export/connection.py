@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -25,6 +28,8 @@ class Connection:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.timeout = target.timeout
+        # When the libraries had loaded. It is infinite while they are loading.
+        self.ready_at = 0.0
         self._service: Service | None = None
         self._transport: Transport | None = None
 
@@ -62,13 +67,22 @@ class Connection:
 
     def _loaded(self) -> Service:
         if self._service is None:
-            with importing():
+            with self._loading():
                 from agent_otel.export.encoding import Service
             self._service = Service(self.target.signal)
         return self._service
 
+    @contextlib.contextmanager
+    def _loading(self) -> Iterator[None]:
+        self.ready_at = math.inf
+        try:
+            with importing():
+                yield
+        finally:
+            self.ready_at = monotonic()
+
     def _connect(self) -> Transport:
-        with importing():
+        with self._loading():
             if self.target.protocol == "grpc":
                 from agent_otel.export.over_grpc import GrpcTransport
 

@@ -27,6 +27,8 @@ from agent_otel.journal.writer import Writer
 # How long an exit waits for a collector that refuses, and for one that says nothing.
 REFUSAL_PATIENCE = 0.6
 SILENCE_PATIENCE = 2.6
+USUAL_LOADING = 1.0
+LONGEST_LOADING = 10.0
 LONGEST_BACKOFF = 10.0
 LONGEST_POLL = 5.0
 SEARCH_SECONDS = 30.0
@@ -221,5 +223,10 @@ class Wait:
         if not patient:
             refused = failure is not None and shipper.failed_at > shipper.courier.progressed
             patience = REFUSAL_PATIENCE if refused else SILENCE_PATIENCE
-            until = min(until, max(self._began, shipper.courier.progressed) + patience)
+            since = max(self._began, shipper.courier.progressed)
+            if not refused:
+                # On a slow machine, our own imports must not use up the collector's time.
+                ready_at = min(shipper.courier.connection.ready_at, self._began + LONGEST_LOADING)
+                since = max(since, ready_at - USUAL_LOADING)
+            until = min(until, since + patience)
         return 0.0 if shipper.not_before > until else until
