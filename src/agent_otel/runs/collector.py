@@ -22,7 +22,7 @@ from agent_otel.runs.model import (
     Span,
     Usage,
 )
-from agent_otel.runs.values import count, integer, number, text
+from agent_otel.runs.values import count, identifier, integer, number, text
 
 # The attributes that facts and findings read, beyond the columns. Few spans have any.
 _NOTED: Final = frozenset(
@@ -205,11 +205,11 @@ def read_ours(span: Span) -> None:
     span.session_id = text(get(names.SESSION_ID))
     if kind == "tool":
         span.label = text(get(names.TOOL_NAME))
-        span.call_id = text(get(names.TOOL_CALL_ID))
+        span.call_id = identifier(get(names.TOOL_CALL_ID))
     elif kind in ("model", "usage"):
         span.model = text(get(names.RESPONSE_MODEL) or get(names.REQUEST_MODEL))
         span.provider = text(get(names.PROVIDER))
-        span.call_id = text(get(names.RESPONSE_ID))
+        span.call_id = identifier(get(names.RESPONSE_ID))
     elif kind not in ("execution", "permission_wait"):
         span.label = text(get(LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
     if not _USAGE_KEYS.isdisjoint(attributes):

@@ -14,7 +14,7 @@ import msgspec
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs.model import NO_USAGE, RETRIES, UNSEEN, Origin, Span, Usage
-from agent_otel.runs.values import count, flag, integer, number, text
+from agent_otel.runs.values import count, flag, identifier, integer, number, text
 
 _OPERATIONS = {
     "chat": "model",
@@ -201,10 +201,10 @@ def interpret(span: Span) -> None:
     if kind == "model" or span.usage:
         span.model = text(get(keys.model))
         span.provider = text(get(keys.provider))
-        span.call_id = text(get(names.RESPONSE_ID))
+        span.call_id = identifier(get(names.RESPONSE_ID))
     if kind == "tool":
         span.label = span.label or text(get(keys.tool) or span.name.removeprefix("execute_tool "))
-        span.call_id = span.call_id or text(get(keys.call_id))
+        span.call_id = span.call_id or identifier(get(keys.call_id))
         # A framework that withholds the arguments writes a placeholder.
         if keys.arguments and (given := str(attributes[keys.arguments])) not in _WITHHELD:
             span.arguments_hash = hash(given)

@@ -27,6 +27,11 @@ def text(value: object) -> str | None:
     return str(value) if type(value) is int else None
 
 
+def identifier(value: object) -> str | None:
+    """As `text`, for a value that no other span is likely to have."""
+    return (value or None) if type(value) is str else text(value)
+
+
 def number(value: Any) -> float | None:
     if type(value) not in (int, float, str):
         return None

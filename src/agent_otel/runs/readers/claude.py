@@ -13,7 +13,16 @@ from agent_otel import conventions as names
 from agent_otel.runs.model import NO_USAGE, UNSEEN, Span, Usage
 from agent_otel.runs.readers import claude_tools, claude_usage
 from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, reply, retried
-from agent_otel.runs.values import count, integer, mapping, mappings, number, text, timestamp
+from agent_otel.runs.values import (
+    count,
+    identifier,
+    integer,
+    mapping,
+    mappings,
+    number,
+    text,
+    timestamp,
+)
 
 _Event = dict[str, Any]
 _SILENT = frozenset(
@@ -108,7 +117,7 @@ class ClaudeReader(StreamReader):
         if self._turn is None:
             self._session_id = text(event.get("session_id")) or self._session_id
             self._ready_at[None], self._initialised = self._now, False
-            return self._open_turn(text(event.get("uuid")))
+            return self._open_turn(identifier(event.get("uuid")))
         return self._turn
 
     def _holder(self, event: _Event) -> Span:
@@ -158,7 +167,7 @@ class ClaudeReader(StreamReader):
         if call is None:
             model = text(message.get("model"))
             call = self._open(self._holder(event), "model", model, self._ready_at.get(lane))
-            call.call_id, call.provider = text(message.get("id")), "anthropic"
+            call.call_id, call.provider = identifier(message.get("id")), "anthropic"
             call.usage = claude_usage.of_message(mapping(message.get("usage")), final=False)
             self._calls[key] = call
         call.end = self._ready_at[lane] = self._now
@@ -191,7 +200,7 @@ class ClaudeReader(StreamReader):
             call.end = self._now or call.end
 
     def _tool_use(self, holder: Span, block: _Event) -> None:
-        call_id, name = text(block.get("id")), text(block.get("name")) or "unknown"
+        call_id, name = identifier(block.get("id")), text(block.get("name")) or "unknown"
         if call_id and call_id in self._asked:
             return
         self._asked.add(call_id)
@@ -208,7 +217,7 @@ class ClaudeReader(StreamReader):
         for block in mappings(mapping(event.get("message")).get("content")):
             if block.get("type") != "tool_result":
                 continue
-            call_id = text(block.get("tool_use_id"))
+            call_id = identifier(block.get("tool_use_id"))
             tool = self._running.pop(call_id, None)
             if tool is None and call_id in self._asked:
                 continue
