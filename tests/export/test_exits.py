@@ -191,6 +191,35 @@ def test_s3_multiprocessing_loses_and_repeats_nothing(tmp_path, either, method):
 
 
 @posix_only
+def test_a_worker_dies_on_sigterm_however_soon_it_comes(tmp_path, collector):
+    source = """
+        import multiprocessing
+
+        def work(ready):
+            with agent_trace.tool("bash"):
+                ready.send(signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
+                time.sleep(60)
+
+        def ended(target, *arguments, wait=lambda: True):
+            worker = multiprocessing.get_context("fork").Process(target=target, args=arguments)
+            worker.start()
+            assert wait()
+            worker.terminate()
+            worker.join()
+            return worker.exitcode
+
+        ours, theirs = multiprocessing.Pipe()
+        with agent_trace.interaction():
+            codes = [ended(time.sleep, 1) for _ in range(20)]
+            codes.append(ended(work, theirs, wait=ours.recv))
+        report(codes=codes)
+        """
+    assert set(reported(harness(tmp_path, source), collector.env())["codes"]) == {-signal.SIGTERM}
+    assert_whole(collector.spans, 2)
+    assert unfinished(collector.spans) == ["execute_tool bash"]
+
+
+@posix_only
 def test_u1_workers_deliver_although_their_parent_records_nothing(tmp_path, collector):
     source = """
         import multiprocessing

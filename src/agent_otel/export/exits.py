@@ -14,23 +14,29 @@ from agent_otel.export.notices import say
 
 _finishers: list[Callable[[], None]] = []
 _hooked_process: int | None = None
+_forking = threading.local()
 
 
 def register(finisher: Callable[[], None]) -> None:
     global _hooked_process
     _finishers.append(finisher)
+    multiprocessing = sys.modules.get("multiprocessing")
+    is_worker = multiprocessing is not None and multiprocessing.parent_process() is not None
+    if _hooked_process is None and hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_hold_sigterm, after_in_parent=_admit, after_in_child=_in_child)
     if _hooked_process != os.getpid():
         _hooked_process = os.getpid()
         atexit.unregister(finish)
         atexit.register(finish)
-        multiprocessing = sys.modules.get("multiprocessing")
-        if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        if is_worker:
             # A forked worker leaves by `os._exit`, which skips `atexit` but not these.
             from multiprocessing.util import Finalize
 
             Finalize(None, finish, exitpriority=-100)
     # The default action does not apply to process 1, so there SIGTERM is not a way out.
-    if os.getpid() != 1:
+    # Python can miss a signal that comes just as a thread blocks. A pool ends its workers at that
+    # very moment and waits for ever, so they keep the default, and their parent ships for them.
+    if os.getpid() != 1 and not is_worker:
         _replace_handler(signal.SIG_DFL, _on_sigterm)
 
 
@@ -51,6 +57,23 @@ def _replace_handler(old: object, new: Callable[..., None] | signal.Handlers) ->
     if signal.getsignal(signal.SIGTERM) is old:
         with contextlib.suppress(ValueError):  # Only the main thread may.
             signal.signal(signal.SIGTERM, new)
+
+
+def _hold_sigterm() -> None:
+    """Python forgets a signal that a new child catches before it runs, so let none in till then."""
+    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+
+
+def _admit() -> None:
+    if (mask := vars(_forking).pop("mask", None)) is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _in_child() -> None:
+    _finishers.clear()
+    _replace_handler(_on_sigterm, signal.SIG_DFL)
+    _admit()
 
 
 def finish() -> None:

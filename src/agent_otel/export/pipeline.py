@@ -119,7 +119,7 @@ class Pipeline:
         self._writer.close()
 
     def abandon(self) -> None:
-        """In a forked child: let go of the parent's files, threads and hooks, and send nothing."""
+        """In a forked child: let go of the parent's files and threads, and send nothing."""
         global _forked_from
         if not self._closed:
             _forked_from = self._shipping_writer
@@ -127,7 +127,6 @@ class Pipeline:
         self._dispatch = None
         self._writer.abandon()
         locks.release_inherited()
-        exits.unregister(self._finish)
 
     def _finish(self) -> None:
         self._exiting = True
