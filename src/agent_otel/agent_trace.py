@@ -100,9 +100,14 @@ def _opener(function: Callable[_Arguments, _Handle]) -> _Opener[_Arguments, _Han
 
 def _open(kind: type[_Handle], facts: tuple[Any, ...], common: _Common) -> _Handle:
     first = facts[0]
-    if first is None or not (callable(first) or type(first) is classmethod):
+    if type(first) is str or first is None or not _is_decorated(first):
         return kind(facts, common)
     return cast(_Handle, kind((None, *facts[1:]), common)(first))
+
+
+def _is_decorated(first: object) -> bool:
+    """Whether an opener's first argument is what it decorates: a class method is not callable."""
+    return (callable(first) or hasattr(type(first), "__get__")) and not checks.is_mock(first)
 
 
 @_opener

@@ -51,6 +51,39 @@ def test_a_known_shape_is_masked(secret):
     assert BODY[:8] not in scrub(secret)
 
 
+@pytest.mark.parametrize("escape", ["\x1b[31m", "\x1b[m", "\x1b[01;31m\x1b[K", "%3d", "\\u0022"])
+def test_a_key_is_masked_after_an_escape(escape):
+    assert scrub(f"{escape}sk-{BODY}") == f"{escape}[redacted]"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["deploy", "--password", BODY, "--yes"],
+        [("Accept", "*/*"), ("X-Api-Key", BODY)],
+        {"env": [{"name": "DB_PASSWORD", "value": BODY}]},
+        {"cookies": {"session": BODY}},
+        {"api_keys": [BODY]},
+    ],
+)
+def test_a_label_is_recognised_in_a_structure(value):
+    clean = Cleaner()
+    assert BODY not in str(clean.attribute(value)) + clean.content(value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["grep", "token", "README.md"],
+        ["run", "--max-tokens", "5"],
+        {"name": "PORT", "value": "80"},
+        {"stop_tokens": ["END"]},
+    ],
+)
+def test_an_ordinary_structure_is_left_alone(value):
+    assert json.loads(Cleaner().content(value)) == value
+
+
 def test_an_access_key_id_is_masked():
     assert scrub("id AKIA" + "Q7" * 8) == "id [redacted]"
 
@@ -82,7 +115,8 @@ def test_ordinary_text_is_left_alone(text):
 
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
-    "piece", ["://a:", "eyJaaaaaaaa-", "sk-", "token=", "--a", "-----BEGIN PRIVATE KEY-----", " -u "]
+    "piece",
+    ["://a:", "eyJaaaaaaaa-", "sk-", "token=", "--a", "-----BEGIN PRIVATE KEY-----", " -u "],
 )
 def test_repetitive_text_does_not_stall_the_scrubber(piece):
     assert scrub(piece * 50_000 + "=")

@@ -208,3 +208,16 @@ def test_200_concurrent_interactions_keep_their_spans_apart(tmp_path, journal):
     marks = [span for span in spans if span.name == "step mark"]
     assert len(set(traces.values())) == 200 and len(marks) == 200 * 7
     assert all(span.trace_id == traces[span.attributes["turn"]] for span in marks)
+
+
+def test_a_first_span_under_a_mock_is_recorded_and_later_children_get_the_trace(tmp_path):
+    source = """
+        import subprocess, sys
+        from unittest import mock
+
+        with mock.patch("subprocess.Popen"), agent_trace.interaction() as first:
+            assert first.span_id
+        with agent_trace.interaction():
+            subprocess.check_call([sys.executable, "-c", "import os; os.environ['TRACEPARENT']"])
+        """
+    assert run(script(tmp_path, source)).stderr == ""

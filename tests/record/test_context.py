@@ -1,8 +1,10 @@
 import asyncio
 import contextlib
 import contextvars
+import gc
 import queue
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
@@ -163,10 +165,10 @@ def test_a_plain_thread_has_the_span_only_while_it_is_open(recorded):
 
 
 def test_with_propagation_off_only_the_explicit_forms_carry_it():
-    with capture(propagate=False) as recorded, agent_trace.interaction():
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(mark, "bare").result()
-            pool.submit(agent_trace.bind(mark), "bound").result()
+    pool = ThreadPoolExecutor(1)
+    with capture(propagate=False) as recorded, agent_trace.interaction(), pool:
+        pool.submit(mark, "bare").result()
+        pool.submit(agent_trace.bind(mark), "bound").result()
             pool.submit(list, agent_trace.bind(produce())).result()
 
     assert recorded.outline() == [
@@ -258,3 +260,23 @@ def test_sampling_sets_only_the_flag_and_children_inherit_it(monkeypatch):
     assert len(recorded.spans) == 800
     for span in recorded.spans:
         assert span.flags == (int(span.trace_id[16:], 16) < 2**62)
+
+
+def test_u26_turns_that_each_start_the_next_are_released(recorded):
+    turns = weakref.WeakSet()
+
+    def turn(left, done):
+        with agent_trace.interaction() as handle, agent_trace.step("schedule"):
+            turns.add(handle)
+            if left:
+                done.get_loop().call_soon(turn, left - 1, done)
+            else:
+                gc.collect()
+                done.set_result(len(turns))
+
+    async def serve():
+        done = asyncio.get_running_loop().create_future()
+        turn(50, done)
+        return await done
+
+    assert asyncio.run(serve()) <= 2

@@ -245,3 +245,29 @@ def test_a_function_that_returns_a_coroutine_is_traced_until_that_finishes(recor
         "hook h outcome=failed error=OSError",
         "  step inside outcome=failed error=OSError",
     ]
+
+
+def test_u13_an_async_generator_keeps_its_kind_and_its_span_covers_the_iteration(recorded):
+    @agent_trace.step
+    async def slow():
+        yield 1
+        await asyncio.sleep(0.05)
+        yield 2
+
+    async def run():
+        return [number async for number in slow()]
+
+    assert inspect.isasyncgenfunction(slow) and asyncio.run(run()) == [1, 2]
+    assert recorded.spans[0].end - recorded.spans[0].start >= 0.03e9
+
+
+def test_a_property_cannot_be_traced_but_stays_a_property():
+    with capture(strict=False):
+
+        class Agent:
+            @agent_trace.step
+            @property
+            def size(self):
+                return 4
+
+    assert Agent().size == 4

@@ -3,9 +3,9 @@ import json
 import pytest
 
 import agent_otel
-from support.collector import Collector
+from support.collector import SILENCE, Collector
 from support.journals import journal_spans, journal_text
-from support.processes import run, script
+from support.processes import posix_only, run, script
 
 HOST = """
         import json, os
@@ -158,3 +158,46 @@ def test_s26_a_seeded_host_gets_unique_ids_and_keeps_its_sequence(tmp_path, jour
 
     spans = journal_spans(journal)
     assert (len({s.span_id for s in spans}), len({s.trace_id for s in spans})) == (4, 2)
+
+
+BATCHING_HOST = """
+        import multiprocessing, signal, time
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        trace.set_tracer_provider(TracerProvider())
+        trace.get_tracer_provider().add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+
+        def job():
+            agent_trace.step("job").start().end()
+"""
+
+
+@posix_only
+def test_s1_s3_a_hosts_provider_is_flushed_where_its_exit_hook_does_not_run(tmp_path):
+    source = """
+        with agent_trace.interaction():
+            job()
+            worker = multiprocessing.get_context("fork").Process(target=job)
+            worker.start()
+            worker.join()
+            signal.raise_signal(signal.SIGTERM)
+        """
+    with Collector() as collector:
+        run(script(tmp_path, BATCHING_HOST + source), env=collector.env(), expect=-15)
+    assert [span["name"] for span in collector.spans] == ["step job", "step job", "interaction"]
+
+
+def test_s6_flush_keeps_its_timeout_with_a_hosts_provider(tmp_path):
+    source = """
+        job()
+        print(agent_trace.flush(0.2), flush=True)
+        __import__("os")._exit(0)
+        """
+    with Collector() as collector:
+        collector.respond = lambda request: SILENCE
+        env = {**collector.env(), "OTEL_EXPORTER_OTLP_TIMEOUT": "60"}
+        done = run(script(tmp_path, BATCHING_HOST + source), env=env, timeout=40)
+    assert done.stdout == "False\n"

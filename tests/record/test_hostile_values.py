@@ -49,17 +49,17 @@ VALUES = {
 @pytest.mark.parametrize("make", VALUES.values(), ids=VALUES)
 def test_s14_to_s17_any_value_is_recorded_in_bounded_form(make):
     value = make()
-    with capture(content="local") as recorded:
-        with (
-            agent_trace.interaction(value, value, prompt=value, config={"k": value}) as turn,
-            agent_trace.tool(value, value, {"k": value}, keep=["k"]) as tool,
-        ):
-            tool.annotate(k=value)
-            tool.event(value, k=value)
-            tool.result(value, summary={"k": value})
-            tool.coverage(value, value)
-            tool.fail(value, attribution=value)
-            turn.outcome("failed", reason=value)
+    with (
+        capture(content="local") as recorded,
+        agent_trace.interaction(value, value, prompt=value, config={"k": value}) as turn,
+        agent_trace.tool(value, value, {"k": value}, keep=["k"]) as tool,
+    ):
+        tool.annotate(k=value)
+        tool.event(value, k=value)
+        tool.result(value, summary={"k": value})
+        tool.coverage(value, value)
+        tool.fail(value, attribution=value)
+        turn.outcome("failed", reason=value)
 
     assert len(recorded.spans) == 2 and len(repr(recorded.spans)) < 150_000
     assert {"k", "agent_otel.tool.argument.k"} <= recorded.one("tool").attributes.keys()
@@ -69,7 +69,8 @@ def test_s10_s14_s15_s16_repaired_values_reach_the_collector(tmp_path):
     source = """
         import time
         with agent_trace.interaction():
-            values = {"text": "a\\ud800", "big": 2**64, "nan": float("nan"), "long": "x" * 5_000_000}
+            values = {"text": "a\\ud800", "big": 2**64, "nan": float("nan")}
+            values["long"] = "x" * 5_000_000
             agent_trace.step("a\\ud800", attributes=values).start().end()
             agent_trace.step(7).start(at=float(time.time_ns())).end()
         """

@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import json
 
@@ -96,3 +97,30 @@ def test_text_that_a_failing_hook_could_not_scrub_is_not_kept():
     with capture(content="local", scrub=lambda text: text[9] and text) as recorded:
         agent_trace.interaction(prompt="short").start().end()
     assert list(recorded.spans[0].content.values()) == ["[redacted]"]
+
+
+def test_users_keep_their_own_hashes_when_their_ids_match_a_secret_pattern():
+    with capture(hash_user_ids=True, secret_patterns=[r"\S+@\S+"]) as recorded:
+        agent_trace.interaction(user_id="u7@example.com").start().end()
+    expected = hashlib.sha256(b"u7@example.com").hexdigest()
+    assert recorded.spans[0].attributes["user.hash"] == expected
+
+
+def test_a_mapping_under_a_secrets_name_is_masked_whole(recorded):
+    config = {"credentials": {"prod": "plain words"}, "limits": {"max_tokens": 5}}
+    agent_trace.interaction(config=config).start().end()
+
+    attributes = recorded.spans[0].attributes
+    assert attributes["agent_otel.config.credentials"] == "[redacted]"
+    assert attributes["agent_otel.config.limits.max_tokens"] == 5
+
+
+def test_a_field_hidden_from_the_repr_of_the_arguments_is_not_captured():
+    @dataclasses.dataclass
+    class Search:
+        query: str
+        login: str = dataclasses.field(repr=False)
+
+    with capture(content="local") as recorded:
+        agent_trace.tool("search", arguments=Search("q", "plain words")).start().end()
+    assert recorded.spans[0].content == {"gen_ai.tool.call.arguments": '{"query":"q"}'}

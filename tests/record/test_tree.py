@@ -1,6 +1,8 @@
+import copy
 import datetime
 import gc
 import logging
+from unittest import mock
 
 import pytest
 from opentelemetry import trace
@@ -224,3 +226,54 @@ def test_wrong_arguments_are_logged_once_and_left_out(caplog):
 def test_strict_mode_raises_instead(recorded):
     with pytest.raises(UsageError, match="resume"):
         misuse()
+
+
+def test_an_unknown_keyword_costs_only_itself(caplog):
+    with capture(strict=False) as recorded, agent_trace.interaction() as turn:
+        turn.update(task="fix", colour="red")
+        with agent_trace.model("m") as call:
+            call.usage(input_tokens=10, output_tokens=5, total_tokens=15)
+        with agent_trace.context_assembly(required=["rule"]) as context:
+            context.include("rule", why="asked")
+        with agent_trace.decision("next") as decision:
+            decision.choose("stop", why="done")
+        agent_trace.review("p", "failed", who="me")
+
+    assert recorded.outline()[1] == "  chat m in=10 out=5"
+    assert recorded.one("interaction").attributes["agent_otel.task"] == "fix"
+    assert context.missing == []
+    assert recorded.one("decision").attributes["agent_otel.decision.choice"] == "stop"
+    assert recorded.events[0].attributes["agent_otel.review.outcome"] == "failed"
+    assert "total_tokens" in caplog.text
+
+
+def test_current_is_safe_to_use_in_a_span_of_another_kind(caplog):
+    reply = {"usage": {"input_tokens": 1}}
+    with capture(strict=False) as recorded, agent_trace.step("helper"):
+        assert agent_trace.current().record(reply) is reply
+        agent_trace.current().outcome("completed")
+
+    assert recorded.outline() == ["step helper"]
+    assert "`outcome` on a span (step)" in caplog.text
+    with capture(), agent_trace.step("helper"), pytest.raises(UsageError):
+        agent_trace.current().exited(1)
+
+
+def test_a_copy_of_the_harnesss_state_holds_the_same_handle(recorded):
+    with agent_trace.interaction() as turn:
+        assert copy.deepcopy({"turn": turn})["turn"] is turn
+
+
+def test_a_risk_level_is_stored_in_lower_case(recorded):
+    with agent_trace.interaction(risk="HIGH"), agent_trace.permission_wait() as wait:
+        wait.allow(by="user", risk="Critical")
+
+    assert recorded.one("interaction").attributes["agent_otel.risk"] == "high"
+    assert recorded.one("permission_wait").attributes["agent_otel.permission.risk"] == "critical"
+
+
+def test_the_mocks_of_a_harnesss_own_tests_pass_through(recorded):
+    reply = mock.MagicMock()
+    with agent_trace.interaction(reply.id), agent_trace.model(reply.model) as call:
+        assert call.record(reply) is reply
+    assert recorded.outline() == ["interaction", "  chat <MagicMock>"]

@@ -19,9 +19,13 @@ _SECRET_WORDS = (
     r"pass(?:word|wd|phrase)|secret|credentials?|cookie|authorization|signature"
     r"|(?:api|access|private|secret|account|signing|license)[ _-]?key|token"
 )
-# A key follows an escape, as in "\nsk-..." or "%3Dsk-...", as readily as a space.
-_BEGINS = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+# A key follows an escape, as in "\nsk-...", "%3Dsk-..." or a terminal's colour, like a space.
+_BEGINS = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})"
+    r"|(?<=[\d\[]m)|(?<=\[K))"
+)
 _OVERLAP = 128
+_LONGEST_LABEL = 64
 _QUOTE = r"\\{0,8}[\"']"
 
 # The lower-case words at which a rule is tried, and the rule. Its last group is what is masked.
@@ -81,9 +85,15 @@ def _beginnings() -> re.Pattern[bytes]:
 @functools.lru_cache(maxsize=1024)
 def names_a_secret(key: str) -> bool:
     """Whether a mapping key such as `api_key` marks its value as a credential."""
-    return (
-        _compiled(rf"(?:{_SECRET_WORDS}|(?<![a-z])(?:pwd|auth))$").search(key.lower()) is not None
-    )
+    # A plural counts too, but `tokens` are what models use.
+    ending = rf"(?:(?:{_SECRET_WORDS})(?:(?<!token)s)?|(?<![a-z])(?:pwd|auth))$"
+    return _compiled(ending).search(key.lower()) is not None
+
+
+def labels_next_item(item: str, *, in_pair: bool) -> bool:
+    """Whether a credential follows, as after `--token` in a command or in a header's pair."""
+    is_word = len(item) <= _LONGEST_LABEL and " " not in item
+    return is_word and (in_pair or item.startswith("-")) and names_a_secret(item)
 
 
 def scrub(

@@ -17,7 +17,7 @@ from typing import Any
 
 import msgspec
 
-from agent_otel.privacy.scrub import MASK, names_a_secret, scrub
+from agent_otel.privacy.scrub import MASK, labels_next_item, names_a_secret, scrub
 
 NAME_LENGTH = 256
 ATTRIBUTE_LENGTH = 4096
@@ -29,6 +29,7 @@ SHORTENED = "…[shortened]"
 _OVERLAP = 1024
 _MAX_PARSED_LENGTH = 4 << 20
 _REMEMBERED = 2048
+_LABELS = ("name", "key", "Name", "Key")
 _MAPPINGS = (dict, MappingProxyType)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _PRINTABLE_MODULES = frozenset({"pathlib", "datetime", "decimal", "uuid", "fractions"})
@@ -157,23 +158,30 @@ class Cleaner:
     def _items(self, items: Any, budget: list[int], depth: int, fields: bool) -> list[Any]:
         plain: list[Any] = []
         base = next(base for base in _COLLECTIONS if issubclass(type(items), base))
+        in_pair, secret = base.__len__(items) == 2, False
         for item in _snapshot(base.__iter__(items), budget):
             if budget[0] <= 0:
                 return [*plain, SHORTENED]
-            plain.append(self._plain(item, budget, depth, fields=fields))
+            plain.append(self._plain(MASK if secret else item, budget, depth, fields=fields))
+            secret = type(item) is str and labels_next_item(item, in_pair=in_pair)
         return plain
 
     def _entries(
         self, entries: Mapping[Any, Any], budget: list[int], depth: int, fields: bool
     ) -> dict[str, Any]:
         plain: dict[str, Any] = {}
-        pairs = dict.items(entries) if isinstance(entries, dict) else entries.items()
-        for key, item in _snapshot(pairs, budget):
+        stored = dict.items(entries) if isinstance(entries, dict) else entries.items()
+        pairs = _snapshot(stored, budget)
+        # Kubernetes, HAR files and many APIs spell a variable or a header as a name and a value.
+        label = next((item for key, item in pairs if type(key) is str and key in _LABELS), None)
+        labelled = type(label) is str and labels_next_item(label, in_pair=True)
+        for key, item in pairs:
             if budget[0] <= 0:
                 return {**plain, SHORTENED: True}
             name = self.name(key)
             budget[0] -= len(name) + 4
-            secret = names_a_secret(name) and not isinstance(item, bool | None)
+            secret = names_a_secret(name) or (labelled and name.lower() == "value")
+            secret = secret and not isinstance(item, bool | None)
             plain[name] = MASK if secret else self._plain(item, budget, depth, fields=fields)
         return plain
 

@@ -166,7 +166,7 @@ class Interaction(Agent):
             self._capture(names.PROMPT_TEXT, prompt)
         self._label(names.TASK, task)
         self._labels(names.SUCCESS_CRITERIA, success_criteria)
-        self._label(names.RISK, risk)
+        self._level(names.RISK, risk)
         self._spread(names.CONFIG_PREFIX, config, "config")
 
     def _carry_over(self, attributes: dict[str, Any]) -> None:

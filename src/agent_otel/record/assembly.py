@@ -9,7 +9,7 @@ from opentelemetry.context import Context
 
 from agent_otel import conventions as names
 from agent_otel.record import checks
-from agent_otel.record.guard import report
+from agent_otel.record.guard import contained
 from agent_otel.record.scope import Scope, recording
 
 
@@ -28,6 +28,7 @@ class ContextAssembly(Scope):
         """The required references that did not get in. If there are any, downgrade the answer."""
         return [ref for ref in self._required if ref not in self._included]
 
+    @contained
     def include(
         self,
         ref: str,
@@ -39,6 +40,7 @@ class ContextAssembly(Scope):
         """Record that `ref` went into the context, and how it was compressed if it was."""
         self._place(ref, required, version, tokens, {names.REF_COMPRESSION: compression})
 
+    @contained
     def drop(
         self,
         ref: str,
@@ -54,30 +56,27 @@ class ContextAssembly(Scope):
         self, ref: str, required: bool, version: object, tokens: object, how: dict[str, object]
     ) -> None:
         dropped = names.REF_REASON in how
-        try:
-            if required:
-                self._required[ref] = None
-            if dropped:
-                self._included.pop(ref, None)
-                self._dropped[ref] = None
-            else:
-                self._dropped.pop(ref, None)
-                self._included[ref] = None
-            if self._is_open():
-                count = checks.integer("tokens", tokens)
-                if not dropped:
-                    self._included[ref] = count
-                details = {
-                    names.REF: self._clean.name(ref),
-                    names.REF_VERSION: None if version is None else self._clean.name(version),
-                    names.REF_TOKENS: count,
-                    names.REF_REQUIRED: ref in self._required,
-                    **how,
-                }
-                event = names.EVENT_CONTEXT_DROP if dropped else names.EVENT_CONTEXT_INCLUDE
-                self._event(event, details)
-        except Exception as error:
-            report("a reference in the context", error)
+        if required:
+            self._required[ref] = None
+        if dropped:
+            self._included.pop(ref, None)
+            self._dropped[ref] = None
+        else:
+            self._dropped.pop(ref, None)
+            self._included[ref] = None
+        if self._is_open():
+            count = checks.integer("tokens", tokens)
+            if not dropped:
+                self._included[ref] = count
+            details = {
+                names.REF: self._clean.name(ref),
+                names.REF_VERSION: None if version is None else self._clean.name(version),
+                names.REF_TOKENS: count,
+                names.REF_REQUIRED: ref in self._required,
+                **how,
+            }
+            event = names.EVENT_CONTEXT_DROP if dropped else names.EVENT_CONTEXT_INCLUDE
+            self._event(event, details)
 
     def _describe(self, required: object = None) -> None:
         self._required.update(dict.fromkeys(checks.several(required)))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Log
 from agent_otel.record import carriers, checks, context, runtime
-from agent_otel.record.guard import report, wrong
+from agent_otel.record.guard import contained, report, wrong
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
@@ -65,6 +65,7 @@ def note(name: str, labels: Mapping[str, object], *, in_turn: bool = True) -> No
         report(name, error)
 
 
+@contained
 def review(prompt_id: str, outcome: names.Outcome, reason: str | None = None) -> None:
     """Add a later verdict on a turn, from any process. It stands beside the reported outcome."""
     runtime.recorder()  # Its settings say whether a wrong argument raises.
@@ -79,6 +80,7 @@ def review(prompt_id: str, outcome: names.Outcome, reason: str | None = None) ->
         note(names.EVENT_REVIEW, labels, in_turn=False)
 
 
+@contained
 def mcp_connection(
     server: str, status: str, transport: str | None = None, error_type: str | None = None
 ) -> None:
@@ -92,6 +94,7 @@ def mcp_connection(
     note(names.EVENT_MCP_CONNECTION, labels)
 
 
+@contained
 def permission_mode_changed(before: str | None, after: str, by: str | None = None) -> None:
     """Note that the harness's permission mode changed, and who changed it."""
     labels = {names.MODE_FROM: before, names.MODE_TO: after, names.PERMISSION_BY: by}

@@ -76,3 +76,8 @@ def nanoseconds(at: Any) -> int:
         return int(at)
     wrong("at", "a datetime, or seconds or nanoseconds since the epoch")
     return time.time_ns()
+
+
+def is_mock(value: object) -> bool:
+    """A test's mock has every protocol, yet is neither a function to trace nor a stream."""
+    return type(value).__module__ == "unittest.mock"

@@ -95,7 +95,11 @@ class Entry(msgspec.Struct, eq=False):
         except AttributeError:  # OTEL_PYTHON_CONTEXT names a runtime with tokens of its own.
             detach(token)
         else:
-            self.abandoned = not innermost
+            if not innermost:
+                self.abandoned = True
+            elif not self.frame:
+                # Nobody will look past it, and turns that each start the next would form a chain.
+                self.outer = EMPTY
 
     def _watch(self, frame: FrameType | None) -> None:
         while frame is not None:

@@ -96,6 +96,11 @@ class Draft(msgspec.Struct, eq=False, weakref=True, kw_only=True):
         if value is not None:
             self._record.attributes[key] = self._clean.name(value)
 
+    def _level(self, key: str, value: object) -> None:
+        """A risk level, in the lower case that retention and the collector's rules look for."""
+        if value is not None:
+            self._record.attributes[key] = self._clean.name(value).lower()
+
     def _value(self, key: str, value: object) -> None:
         if value is not None:
             self._record.attributes[key] = self._cleaned(key, value)
@@ -115,7 +120,11 @@ class Draft(msgspec.Struct, eq=False, weakref=True, kw_only=True):
         flat: dict[str, object] = {}
         for key, value in islice(entries.items(), MAX_ENTRIES + 1):
             name = self._clean.name(key)
-            if isinstance(value, dict) and 0 < len(value) <= MAX_ENTRIES:
+            if (
+                isinstance(value, dict)
+                and 0 < len(value) <= MAX_ENTRIES
+                and not names_a_secret(name)
+            ):
                 flat.update({f"{name}.{self._clean.name(k)}": v for k, v in value.items()})
             else:
                 flat[name] = value

@@ -6,7 +6,13 @@ cancellation and Ctrl-C belong to the harness, so they pass through.
 
 from __future__ import annotations
 
+import functools
+import inspect
 import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., None])
 
 log = logging.getLogger("agent_otel")
 
@@ -33,3 +39,27 @@ def report(step: str, error: Exception) -> None:
 def wrong(argument: str, expected: str) -> None:
     """Report an argument that is being left out."""
     report(f"`{argument}`", UsageError(f"{argument} must be {expected}"))
+
+
+def contained(function: Function) -> Function:
+    """Keep the errors of `function` with us, a call that does not fit it among them."""
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            function(*args, **kwargs)
+        except Exception as error:
+            recover(function, args, kwargs, error)
+
+    return cast(Function, guarded)
+
+
+def recover(
+    function: Callable[..., None], args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception
+) -> None:
+    """Report a call that failed. If it had unknown keywords, make it again without them."""
+    report(f"{function.__name__}()", error)
+    takes = inspect.getfullargspec(function)
+    known = {name: kwargs[name] for name in (*takes.args, *takes.kwonlyargs) if name in kwargs}
+    if takes.varkw is None and len(known) < len(kwargs):
+        contained(function)(*args, **known)

@@ -6,6 +6,8 @@ API's `Tracer` and `Span`.
 
 from __future__ import annotations
 
+import contextlib
+import threading
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 # The host's limit would drop our late attributes, so the harness's own mostly wait for the end.
 _ATTRIBUTES_AT_START = 48
+# Time for a provider with nothing to send to say so.
+_SHORTEST_FLUSH = 0.05
 
 # The provider that `configure()` installed, which is no host's.
 own_provider: trace.TracerProvider | None = None
@@ -99,7 +103,22 @@ def finish(span: trace.Span, record: records.Span, links_given: int, settings: S
 def flush(timeout: float) -> bool:
     """Flush the host's provider. Its answer is all that we can know about its delivery."""
     force_flush: Any = getattr(trace.get_tracer_provider(), "force_flush", None)
-    return tracer() is None or force_flush is None or force_flush(int(timeout * 1000)) is not False
+    if tracer() is None or force_flush is None:
+        return True
+    answers: list[object] = []
+
+    def ask() -> None:
+        with contextlib.suppress(Exception):
+            answers.append(force_flush(int(timeout * 1000)))
+
+    # The SDK's batch processor ignores its timeout, so it is waited for from outside.
+    asking = threading.Thread(target=ask, name="agent-otel-host-flush", daemon=True)
+    try:
+        asking.start()
+    except RuntimeError:  # The interpreter is shutting down, when the host's own hook flushes.
+        return False
+    asking.join(min(max(timeout, _SHORTEST_FLUSH), threading.TIMEOUT_MAX))
+    return bool(answers) and answers[0] is not False
 
 
 def _parent_span(scope: Scope, origin: Origin | None, ambient: Context) -> trace.Span:

@@ -1,4 +1,4 @@
-"""What `current()` gives outside any span, so that call sites need no `if`."""
+"""Lets a call site use `current()` with no `if`: outside any span, or in one of another kind."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import Any
 
 from agent_otel.record.agents import Interaction
 from agent_otel.record.assembly import Compaction, ContextAssembly
+from agent_otel.record.guard import UsageError, report
 from agent_otel.record.judgements import Decision, Evaluation
 from agent_otel.record.model import Model
-from agent_otel.record.scope import OFF
+from agent_otel.record.scope import OFF, Scope
 from agent_otel.record.tools import Execution, Hook, PermissionWait, Tool
 
 _KINDS = (
@@ -39,3 +40,21 @@ class NoSpan:
 
 
 NO_SPAN = NoSpan()
+
+
+class _OfAnotherKind:
+    """Stands on every handle for what only some have. `__getattr__` would slow every span."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, scope: Scope | None, owner: type) -> Any:
+        name = self._name
+        if scope is None:
+            raise AttributeError(name)
+        report(f"`{name}` on a span ({scope._KIND})", UsageError("only other kinds have that"))
+        return getattr(NO_SPAN, name)
+
+
+for _name in {name for kind in _KINDS for name in dir(kind) if name[0] != "_"} - {*dir(Scope)}:
+    setattr(Scope, _name, _OfAnotherKind(_name))

@@ -8,7 +8,7 @@ from opentelemetry.context import Context
 
 from agent_otel import conventions as names
 from agent_otel.record import audit, checks, context
-from agent_otel.record.guard import report
+from agent_otel.record.guard import contained
 from agent_otel.record.scope import Scope, recording
 from agent_otel.record.turn import Turn
 
@@ -33,6 +33,7 @@ class Decision(Scope):
         """
         return self._repeats
 
+    @contained
     def choose(
         self,
         value: object,
@@ -40,16 +41,13 @@ class Decision(Scope):
         dropped: Iterable[object] | None = None,
     ) -> None:
         """Record the choice, the `confidence` in it from 0 to 1, and what it left out."""
-        try:
-            if self._turn is not None and not self._chosen:
-                self._chosen = True
-                self._count((self._name, self._recorder.clean.name(value)))
-            if self._is_open():
-                self._value(names.DECISION_CHOICE, value)
-                self._set(names.DECISION_CONFIDENCE, checks.number("confidence", confidence, 0, 1))
-                self._labels(names.DECISION_DROPPED, dropped)
-        except Exception as error:
-            report("choose()", error)
+        if self._turn is not None and not self._chosen:
+            self._chosen = True
+            self._count((self._name, self._recorder.clean.name(value)))
+        if self._is_open():
+            self._value(names.DECISION_CHOICE, value)
+            self._set(names.DECISION_CONFIDENCE, checks.number("confidence", confidence, 0, 1))
+            self._labels(names.DECISION_DROPPED, dropped)
 
     def _describe(self, name: object = None, evidence: object = None) -> None:
         self._title(names.NAME, name)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from agent_otel.journal.records import Record
     from agent_otel.record.scope import Scope
 
+_HOST_FLUSH_SECONDS = 2.0
+
 
 class Sink(Protocol):
     """Where records go: the export pipeline, or a test's memory."""
@@ -51,7 +53,14 @@ class Recorder:
     def _pipeline(self) -> Sink:
         from agent_otel.export.pipeline import Pipeline
 
-        return Pipeline(self.settings, self.close_open_spans)
+        return Pipeline(self.settings, self._before_exit)
+
+    def _before_exit(self) -> None:
+        from agent_otel.record import host
+
+        self.close_open_spans()
+        # SIGTERM and a forked worker's end skip the exit hook of a host's own provider.
+        host.flush(min(self.settings.exit_timeout, _HOST_FLUSH_SECONDS))
 
     def open_scopes(self) -> list[Scope]:
         return [scope for span_id in list(self.open) if (scope := self.open_scope(span_id))]

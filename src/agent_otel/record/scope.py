@@ -25,7 +25,7 @@ from agent_otel.record import checks, context, failures, host, lineage, runtime
 from agent_otel.record.carriers import Origin
 from agent_otel.record.context import Entry
 from agent_otel.record.draft import UNSET, Draft
-from agent_otel.record.guard import UsageError, report
+from agent_otel.record.guard import UsageError, recover, report
 from agent_otel.record.turn import Turn
 from agent_otel.record.use import Use
 from agent_otel.record.view import SpanView
@@ -57,7 +57,7 @@ def recording(method: Function) -> Function:
             try:
                 method(self, *args, **kwargs)
             except Exception as error:
-                report(step, error)
+                recover(method, (self, *args), kwargs, error)
         elif state < OFF and runtime.recorder().enabled:
             moment = "has not started" if state == NEW else "has ended"
             report(step, UsageError(f"{step} was called on a span that {moment}"))
@@ -89,6 +89,10 @@ class Scope(Draft):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.span_id or 'not recording'}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Frameworks copy their state, and a handle in the copy still stands for the one span."""
+        return self
 
     @property
     def trace_id(self) -> str | None:
@@ -139,7 +143,10 @@ class Scope(Draft):
     def update(self, *args: Any, **facts: Any) -> None:
         """Give the opener's arguments late, or change them."""
         common = {key: facts.pop(key) for key in _LATE_COMMON if key in facts}
-        self._describe(*args, **facts)
+        try:
+            self._describe(*args, **facts)
+        except TypeError as error:
+            recover(self._describe, args, facts, error)
         self._apply_common(common)
 
     @recording

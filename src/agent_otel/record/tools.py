@@ -107,7 +107,10 @@ class Tool(Scope):
             if name in named:
                 value = "null" if named[name] is None else named[name]
                 self._value(names.TOOL_ARGUMENT_PREFIX + self._clean.name(name), value)
-        self._capture(names.TOOL_ARGUMENTS, named)
+        if self._recorder.captures_all:
+            # Given whole, a model object keeps back the fields that it hides from its repr.
+            is_model = bool(tool_arguments.stored_fields(arguments))
+            self._capture(names.TOOL_ARGUMENTS, arguments if is_model else named)
         call = (self._record.name, tool_arguments.fingerprint(named))
         previous, repeats = self._turn.last_call
         self._turn.last_call = (call, repeats := repeats + 1 if call == previous else 0)
@@ -178,7 +181,7 @@ class PermissionWait(_PartOfTool):
     def _decide(self, decision: str, by: str | None, risk: str | None) -> None:
         self._record.attributes[names.PERMISSION_DECISION] = decision
         self._label(names.PERMISSION_BY, by)
-        self._label(names.PERMISSION_RISK, risk)
+        self._level(names.PERMISSION_RISK, risk)
         tool = self._tool()
         of_tool = tool._record.attributes if tool is not None else {}
         if decision == "deny":

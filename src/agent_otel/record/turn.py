@@ -45,7 +45,9 @@ class Turn(msgspec.Struct, eq=False):
         if _given(user_id) and self.recorder.settings.hash_user_ids:
             import hashlib
 
-            identity[names.USER_HASH] = hashlib.sha256(clean.name(user_id).encode()).hexdigest()
+            # Not scrubbed first: a pattern for e-mail addresses would give all users one hash.
+            text = user_id if isinstance(user_id, str) else clean.name(user_id)
+            identity[names.USER_HASH] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
         elif _given(user_id):
             identity[names.USER_ID] = clean.name(user_id)
 

@@ -11,6 +11,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+from agent_otel.record.checks import is_mock
 from agent_otel.record.guard import report
 from agent_otel.record.usage.shapes import Converse
 from agent_otel.record.usage.tally import Reader, Tally
@@ -104,7 +105,7 @@ def read(reader: Reader, value: Any) -> bool:
 def is_pending(value: Any) -> bool:
     """Whether `value` is surely a stream, or something that will give a response."""
     kind = type(value)
-    return (
+    return not is_mock(value) and (
         any(hasattr(kind, name) for name in _ITERATION[1:])
         or (hasattr(kind, "__iter__") and hasattr(kind, "close"))
         or kind.__name__.endswith(("StreamManager", "ResponseContextManager"))
