@@ -169,7 +169,7 @@ def test_with_propagation_off_only_the_explicit_forms_carry_it():
     with capture(propagate=False) as recorded, agent_trace.interaction(), pool:
         pool.submit(mark, "bare").result()
         pool.submit(agent_trace.bind(mark), "bound").result()
-            pool.submit(list, agent_trace.bind(produce())).result()
+        pool.submit(list, agent_trace.bind(produce())).result()
 
     assert recorded.outline() == [
         "interaction",
