@@ -146,3 +146,14 @@ def test_a_case_can_come_from_a_client_s_file(tmp_path):
     sample = SHARED / "samples" / "public" / "codex-exit-42.jsonl"
     invoke("case", sample, "-o", tmp_path / "case.toml")
     assert failed(tmp_path / "case.toml", sample) == ["nothing fails along the way"]
+
+
+def test_a_turn_that_states_no_outcome_has_not_completed_until_it_ends(journal, tmp_path):
+    case = tmp_path / "case.toml"
+    with recording(journal), agent_trace.interaction("p1"):
+        invoke("case", "p1", "-o", case)
+        assert failed(case) == ["the outcome is completed"]
+    assert failed(case, expect=0) == []
+    with recording(journal), agent_trace.interaction("p2") as turn:
+        turn.outcome("refused")
+    assert failed(case, "p2") == ["the outcome is completed"]

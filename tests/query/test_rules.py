@@ -235,3 +235,33 @@ def test_the_starter_wants_forced_attribution_under_one_percent(journal, others,
     verdict = report["rules"][2]
     assert verdict["status"] == status
     assert [row["span_ids"] for row in verdict["rows"]] == [[step.span_id]] * (status == "failed")
+
+
+def test_the_starters_p95_is_the_reports(journal):
+    for steps in (1, 2, 9):
+        turns(journal, "completed", steps=steps)
+    verdicts = json.loads(invoke("check", rule_file.STARTER, "--json", expect=1).stdout)["rules"]
+    report = json.loads(invoke("report", "--json").stdout)
+    assert verdicts[4]["value"] == report["steps"]["p95"]["value"] == 9
+
+
+def test_a_call_that_never_ended_does_not_pass_for_one_that_went_well(journal, rules):
+    file = rules(fine="where = \"kind = 'tool'\"\nexpect = \"status = 'ok'\"")
+    with recording(journal), agent_trace.interaction():
+        tool = agent_trace.tool("bash").start()
+        assert statuses(file, expect=1) == {"fine": "failed"}
+        tool.end()
+    assert statuses(file, expect=0) == {"fine": "passed"}
+
+
+@pytest.mark.parametrize("option", ["--junit", "--markdown"])
+def test_a_report_replaces_an_earlier_one_but_no_run_or_rules(journal, tmp_path, rules, option):
+    slow_tool(journal)
+    file, run = rules(BUDGET), tmp_path / "run.jsonl"
+    run.write_text('{"type":"turn.started"}\n')
+    for _ in range(2):
+        invoke("check", file, option, tmp_path / "new" / "gates.out", expect=1)
+    for precious in (file, run):
+        before = precious.read_bytes()
+        assert "holds something else" in invoke("check", file, option, precious, expect=2).stderr
+        assert precious.read_bytes() == before

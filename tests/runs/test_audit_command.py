@@ -94,14 +94,30 @@ def test_an_id_and_last_select_turns(journal):
     def turns(*arguments):
         return json.loads(cli("audit", "--json", *arguments).stdout)["turns"]
 
-    assert (turns("p1"), turns("p2", "p3"), turns("--last", "5")) == (3, 2, 5)
+    assert (turns("p"), turns("p2", "p3"), turns("--last", "5")) == (12, 2, 5)
 
 
-def test_the_portable_copy_never_replaces_its_source(journal):
+def test_a_cost_that_leaves_out_some_calls_says_so(journal, tmp_path):
+    usage = {n.COST: 0.5, **tokens(10, 1)}
+    write_journal(journal, [ours("model", None, "model", 0, 2, usage)])
+    codex = tmp_path / "codex.jsonl"
+    codex.write_text(
+        '{"type":"turn.started"}\n{"type":"turn.completed","usage":{"input_tokens":7}}\n'
+    )
+
+    assert "cost_usd" not in json.loads(cli("audit", "--json").stdout)["not_observed"]
+    assert "cost_usd" in json.loads(cli("audit", "--json", journal, codex).stdout)["not_observed"]
+    assert "$0.5000 as reported, and more not reported" in cli("audit", journal, codex).stdout
+
+
+def test_the_portable_copy_replaces_neither_its_source_nor_another_run(journal):
     file = write_journal(journal, record())
     before = file.read_bytes()
 
     cli("audit", file, "--portable", file, expect=2)
+    cli("audit", "--portable", file, expect=2)
+    for _ in range(2):
+        cli("audit", "--portable", journal.parent / "copy.jsonl")
 
     assert file.read_bytes() == before
 

@@ -267,7 +267,7 @@ def test_a_page_never_replaces_a_run_and_a_bad_path_is_named(tmp_path):
     file = portable(tmp_path, wide_turn(1))
     before = file.read_bytes()
 
-    assert "is no page" in cli("show", file, "--html", file, expect=2).stderr
+    assert "holds something else" in cli("show", file, "--html", file, expect=2).stderr
     assert file.read_bytes() == before
     assert "nowhere" in cli("report", file, "--html", tmp_path / "nowhere/a.html", expect=2).stderr
 
@@ -289,3 +289,12 @@ def test_every_sample_fits_in_80_columns(sample):
 
     assert turns
     assert max(cell_len(line) for turn in turns for line in turn_lines(turn, limit=150)) <= 80
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_under_stdout_is_one_line_and_exit_2(tmp_path):
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "agent_otel", "list", portable(tmp_path, wide_turn(1))]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)

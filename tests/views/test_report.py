@@ -173,3 +173,22 @@ def test_every_division_of_the_samples_adds_up_to_the_whole():
             total = sum(part[field] or 0 for part in report[by])
             # Tools that share a call get whole tokens each.
             assert total == pytest.approx(report["usage"][field], rel=1e-3), (by, field)
+
+
+def test_an_estimate_stands_beside_the_reported_cost_and_agrees_with_audits(tmp_path):
+    pytest.importorskip("genai_prices")
+    source = """
+    with timed(agent_trace.interaction()):
+        think(None, "claude-sonnet-4-5")
+        think(None, "our-own")
+    """
+    record(tmp_path, source)
+
+    report, audit = (
+        json.loads(cli(command, "--json", "--estimate-cost").stdout)
+        for command in ("report", "audit")
+    )
+    assert report["estimated_cost_usd"] == audit["estimated_cost_usd"] == pytest.approx(0.00045)
+    assert (report["usage"]["cost_usd"], report["unpriced_models"]) == (None, ["our-own"])
+    assert "no price for our-own" in cli("report", "--estimate-cost").stdout
+    assert "Estimated" not in cli("report").stdout

@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 import os
-import shutil
-import textwrap
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+import sys
+from pathlib import Path
 
 import click
 
+from agent_otel.cli import files, terminal
 from agent_otel.cli import sources as inputs
-from agent_otel.cli import terminal
-from agent_otel.cli.terminal import duration, money, number, safe
-from agent_otel.runs.audit import Audit, audit_of
-from agent_otel.runs.facts import ToolCounts, Totals
+from agent_otel.runs.audit import audit_of
 from agent_otel.runs.model import Run
 from agent_otel.runs.reading import collection_paused
 from agent_otel.runs.to_portable import portable_lines
-from agent_otel.runs.values import counted
-
-_LABEL_WIDTH = 14
-_ITEMS_SHOWN = 12
-_FINDINGS_SHOWN = 20
-_SPANS_SHOWN = 4
 
 
 @click.command(epilog=inputs.SOURCES_HELP)
@@ -33,8 +22,7 @@ _SPANS_SHOWN = 4
 @click.option("--estimate-cost", is_flag=True, help="Also price the tokens at list prices.")
 @click.option(
     "--portable",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    metavar="FILE",
+    type=files.FILE,
     help="Also write the run in the portable trace format. With -, print only that.",
 )
 def command(
@@ -43,7 +31,7 @@ def command(
     as_json: bool,
     last: int | None,
     estimate_cost: bool,
-    portable: str | None,
+    portable: Path | None,
 ) -> None:
     """Give the facts and findings of a run.
 
@@ -53,13 +41,15 @@ def command(
         run = inputs.load(sources, everywhere, last=last, detail=portable is not None)
         if portable is not None:
             _write_portable(run, portable, sources)
-            if portable == "-":
+            if portable == files.STDOUT:
                 return
         audit = audit_of(run, estimate_cost=estimate_cost)
         if as_json:
             terminal.print_json(audit.as_json())
         elif audit.totals.spans:
-            terminal.echo("\n".join(_lines(audit)), styled=True)
+            from agent_otel.cli.views import account, lines
+
+            lines.print_lines(account.account(audit, lines.terminal_width()))
         else:
             terminal.echo(
                 "No spans found. Log events and metrics alone are for `agent-otel query`."
@@ -68,144 +58,15 @@ def command(
             )
 
 
-def _write_portable(run: Run, path: str, sources: tuple[str, ...]) -> None:
-    if os.path.exists(path) and any(
-        os.path.exists(s) and os.path.samefile(s, path) for s in sources
-    ):
+def _write_portable(run: Run, path: Path, sources: tuple[str, ...]) -> None:
+    chunks = portable_lines(run, content=inputs.content_allowed())
+    if path == files.STDOUT:
+        try:
+            sys.stdout.buffer.writelines(chunks)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            terminal.leave_quietly()
+    elif path.exists() and any(os.path.exists(s) and path.samefile(s) for s in sources):
         raise inputs.InputError(f"{path}: --portable would overwrite its own source.")
-    try:
-        with click.open_file(path, "wb") as file:
-            file.writelines(portable_lines(run, content=inputs.content_allowed()))
-    except BrokenPipeError:
-        terminal.leave_quietly()
-    except OSError as error:
-        raise inputs.InputError(f"{path}: {error.strerror}.") from None
-
-
-def _lines(audit: Audit) -> Iterator[str]:
-    totals = audit.totals
-    amounts = f"{counted(audit.turns, 'turn')}, {counted(totals.spans, 'span')}"
-    origin = f" from {', '.join(audit.sources)}" if audit.sources else ""
-    yield click.style(amounts + origin + (" (synthetic)" if totals.synthetic else ""), bold=True)
-    yield ""
-    for label, value in _rows(audit):
-        if value:
-            yield _wrapped(value, click.style(label.ljust(_LABEL_WIDTH), dim=True), _LABEL_WIDTH)
-    yield ""
-    if not audit.findings:
-        yield click.style("No findings.", bold=True)
-        return
-    yield click.style(counted(len(audit.findings), "finding"), bold=True)
-    if earlier := max(0, len(audit.findings) - _FINDINGS_SHOWN):
-        by_code = Counter(finding.code for finding in audit.findings)
-        yield _wrapped(_tally(by_code), "  ", 2)
-        yield f"  The latest {_FINDINGS_SHOWN} follow; --json has them all."
-    for finding in audit.findings[earlier:]:
-        yield ""
-        yield "  " + click.style(finding.code, fg="yellow")
-        yield _wrapped(finding.message, "    ", 4)
-        where = f"turn {finding.turn}, spans {_some(finding.span_ids, _SPANS_SHOWN)}"
-        yield click.style(_wrapped(where, "    ", 4), dim=True)
-
-
-def _rows(audit: Audit) -> Iterator[tuple[str, str]]:
-    totals = audit.totals
-    yield "Result", _result(audit)
-    yield "Time", _time(totals)
-    yield "Tokens", _tokens(totals)
-    yield "Cost", _cost(audit)
-    settings = (f"{key}={'|'.join(map(str, seen[:4]))}" for key, seen in audit.config.items())
-    yield "Config", _some(settings)
-    yield "Spans", _tally(totals.kinds)
-    overall = ToolCounts(totals.tool_calls, totals.failed_tool_calls or 0, totals.denied_tool_calls)
-    yield "Tool calls", _calls(overall)
-    busiest = sorted(totals.tools.items(), key=lambda item: -item[1].calls)
-    yield "Tools", _some(f"{name} {_calls(counts)}" for name, counts in busiest)
-    yield "Exit codes", _some(map(str, totals.exit_codes or ()))
-    yield "Errors", _tally(totals.errors)
-    decisions = totals.permissions.items()
-    yield "Permissions", "; ".join(f"{word}: {_tally(by)}" for word, by in decisions)
-    yield "Skills", _some(f"{name} ({_tally(states)})" for name, states in totals.skills.items())
-    if totals.lines_added is not None or totals.lines_removed is not None:
-        yield "Edited lines", f"+{number(totals.lines_added)} -{number(totals.lines_removed)}"
-    others = {
-        "messages": totals.messages,
-        "retries": totals.retries,
-        "handoffs": totals.handoffs,
-        "hooks": totals.hooks,
-        "blocked by a hook": totals.blocked_hooks,
-        "compactions": totals.compactions,
-    }
-    yield "Also", ", ".join(f"{name} {amount:,}" for name, amount in others.items() if amount)
-    words = (name.removesuffix("_ms").removesuffix("_usd") for name in audit.not_observed)
-    yield "Not observed", ", ".join(word.replace("_", " ") for word in words)
-
-
-def _result(audit: Audit) -> str:
-    totals = audit.totals
-    parts = [_tally(audit.outcomes) if audit.turns > 1 else "".join(audit.outcomes)]
-    if totals.failed and "failed" not in audit.outcomes:
-        parts.append("failed" if audit.turns == 1 else "at least one turn failed")
-    if totals.running:
-        parts.append(f"{counted(totals.running, 'span')} still running")
-    if totals.unfinished:
-        parts.append(f"{counted(totals.unfinished, 'span')} unfinished")
-    return "; ".join(filter(None, parts)) or "not stated; the root span has no error"
-
-
-def _time(totals: Totals) -> str:
-    if totals.duration_ms is None:
-        return ""
-    split = totals.time
-    parts = {"model": split.model_ms, "tools": split.tool_ms, "waiting": split.permission_wait_ms}
-    known = [f"{name} {duration(ms)}" for name, ms in parts.items() if ms is not None]
-    detail = f" ({', '.join(known)}, other {duration(split.other_ms)})" if known else ""
-    return duration(totals.duration_ms) + detail
-
-
-def _tokens(totals: Totals) -> str:
-    usage = totals.usage
-    cache = {"cache read": usage.cache_read_tokens, "cache write": usage.cache_write_tokens}
-    sides = (
-        ("input", usage.input_tokens, cache),
-        ("output", usage.output_tokens, {"reasoning": usage.reasoning_tokens}),
-    )
-    words = []
-    for side, amount, parts in sides:
-        known = ", ".join(f"{name} {part:,}" for name, part in parts.items() if part is not None)
-        if amount is not None:
-            words.append(f"{side} {amount:,}" + (f" ({known})" if known else ""))
-    return ", ".join(words)
-
-
-def _cost(audit: Audit) -> str:
-    reported, estimate = audit.totals.usage.cost_usd, audit.estimate
-    parts = [] if reported is None else [f"{money(reported)} as reported"]
-    if estimate and estimate.cost_usd is not None:
-        parts.append(f"{money(estimate.cost_usd)} estimated from list prices")
-    if estimate and estimate.unpriced:
-        parts.append(f"no price for {_some(estimate.unpriced)}")
-    return "; ".join(parts)
-
-
-def _calls(counts: ToolCounts) -> str:
-    bad = {"failed": counts.failed, "denied": counts.denied}
-    detail = ", ".join(f"{amount:,} {word}" for word, amount in bad.items() if amount)
-    return f"{counts.calls:,}" + (f" ({detail})" if detail else "")
-
-
-def _tally(counts: Mapping[str, int]) -> str:
-    return _some(f"{name} {amount:,}" for name, amount in Counter(counts).most_common())
-
-
-def _some(items: Iterable[str], shown: int = _ITEMS_SHOWN) -> str:
-    rest = iter(items)
-    words = ", ".join(safe(item, 100) for item in islice(rest, shown))
-    more = sum(1 for _ in rest)
-    return f"{words} and {more:,} more" if more else words
-
-
-def _wrapped(text: str, prefix: str, indent: int) -> str:
-    width = max(40, shutil.get_terminal_size((100, 24)).columns) - indent
-    lines = textwrap.wrap(safe(text, 2000), width, break_on_hyphens=False)
-    return prefix + ("\n" + " " * indent).join(lines)
+    else:
+        files.write(path, chunks)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from agent_otel.cli import files, tabular, terminal
 from agent_otel.cli import sources as inputs
-from agent_otel.cli import tabular, terminal
 from agent_otel.cli.choosing import one_turn
 from agent_otel.conventions import OUTCOMES
 from agent_otel.runs.rules import cases
@@ -20,14 +20,13 @@ from agent_otel.runs.values import counted
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    default="-",
-    metavar="FILE",
+    type=files.FILE,
+    default=files.STDOUT,
     help="Write the case to this new file, instead of printing it.",
 )
 @click.option(
     "--expect",
-    type=click.Choice(OUTCOMES),
+    type=click.Choice(OUTCOMES, case_sensitive=False),
     help="The right outcome. By default it is the review's, else completed.",
 )
 def command(
@@ -43,7 +42,7 @@ def command(
     The case is TOML: the turn's task, criteria, risk and expected outcome, and rules drafted from
     its findings, which fail on that turn. `agent-otel check` runs it.
     """
-    to_file = str(output) != "-"
+    to_file = output != files.STDOUT
     if to_file and as_json:
         raise click.UsageError("A case file is TOML. Give --output or --json, not both.")
     if to_file and output.exists():
@@ -53,7 +52,7 @@ def command(
     if as_json:
         terminal.print_json(cases.as_json(drafted))
     elif to_file:
-        tabular.write(output, cases.as_toml(drafted))
+        files.write(output, [f"{cases.as_toml(drafted)}\n".encode()], parents=True)
         terminal.notice(f"wrote {counted(len(drafted.rules), 'rule')} to {output}.")
     else:
         tabular.echo_utf8(cases.as_toml(drafted))

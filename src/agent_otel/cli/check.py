@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from agent_otel.cli import files, tabular, terminal, verdicts
 from agent_otel.cli import sources as source_arguments
-from agent_otel.cli import tabular, terminal, verdicts
 from agent_otel.runs.rules import file as rule_file
 from agent_otel.runs.rules.judge import judge
 
@@ -23,8 +23,8 @@ def _print_starter(context: click.Context, _: click.Parameter, wanted: bool) -> 
 @source_arguments.source_options
 @click.option("--baseline", multiple=True, metavar="SOURCE", help="The runs to compare with.")
 @click.option("--no-baseline", is_flag=True, help="Skip the comparisons instead of failing them.")
-@click.option("--junit", metavar="FILE", help="Also write JUnit XML. With -, print only that.")
-@click.option("--markdown", metavar="FILE", help="Also write Markdown. With -, print only that.")
+@click.option("--junit", type=files.FILE, help="Also write JUnit XML. With -, print only that.")
+@click.option("--markdown", type=files.FILE, help="Also write Markdown. With -, print only that.")
 @tabular.timeout_option
 @click.option(
     "--starter",
@@ -41,8 +41,8 @@ def command(
     as_json: bool,
     baseline: tuple[str, ...],
     no_baseline: bool,
-    junit: str | None,
-    markdown: str | None,
+    junit: Path | None,
+    markdown: Path | None,
     timeout: float,
 ) -> None:
     """Check runs against rules, for CI.
@@ -52,24 +52,28 @@ def command(
     """
     if baseline and no_baseline:
         raise click.UsageError("Give --baseline or --no-baseline, not both.")
-    if as_json + (junit == "-") + (markdown == "-") > 1:
+    if as_json + [junit, markdown].count(files.STDOUT) > 1:
         raise click.UsageError("Only one of --json, --junit and --markdown can go to stdout.")
     with source_arguments.input_errors():
-        files = rule_file.load(rules)
+        loaded = rule_file.load(rules)
         found = judge(
-            files,
+            loaded,
             tabular.data_of(sources, everywhere),
             tabular.data_of(baseline) if baseline else None,
             skip_comparisons=no_baseline,
             seconds=timeout,
         )
     printed = None
-    for target, render in ((junit, verdicts.as_junit), (markdown, verdicts.as_markdown)):
-        if target == "-":
+    for target, render, endings in (
+        (junit, verdicts.as_junit, (".xml",)),
+        # The file that GitHub gives a step for its summary has no ending.
+        (markdown, verdicts.as_markdown, (".md", "")),
+    ):
+        if target == files.STDOUT:
             printed = render(found)
         elif target is not None:
-            tabular.write(Path(target), render(found))
-    if not (baseline or no_baseline) and any(r.compares for file in files for r in file.rules):
+            files.write(target, [f"{render(found)}\n".encode()], endings, parents=True)
+    if not (baseline or no_baseline) and any(r.compares for file in loaded for r in file.rules):
         terminal.notice("some rules compare runs. Add --baseline SOURCE, or --no-baseline.")
     try:
         if as_json:

@@ -11,7 +11,7 @@ _LISTED = 5
 def one_turn(turns: list[Turn], prefix: str) -> Turn:
     """`turns` are those that `prefix` selected. An id that was used again stands for its latest."""
     by_id = {turn.id: turn for turn in turns}
-    # An id such as "task-1" must stay within reach beside "task-10".
+    # It may also be the id of a session, or of the `agent-otel run` around other turns.
     if prefix in by_id:
         return by_id[prefix]
     if not by_id:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import sys
 
 import click
 
@@ -43,5 +45,11 @@ def _group() -> None:
 
 
 def main() -> None:
-    # On Windows, click would expand `*` and `~` in SQL and in the arguments of `run`.
-    _group(prog_name="agent-otel", windows_expand_args=False)
+    try:
+        # On Windows, click would expand `*` and `~` in SQL and in the arguments of `run`.
+        _group(prog_name="agent-otel", windows_expand_args=False)
+    except OSError as error:  # Such as a full disk under stdout.
+        click.echo(f"agent-otel: {error}", err=True)
+        # Python would try to flush stdout again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)

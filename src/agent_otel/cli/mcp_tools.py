@@ -73,9 +73,11 @@ class Tools:
     def show_turn(self, source: str = "", max_spans: int = 60) -> str:
         """Show one turn as a tree of spans with times, then its totals and findings.
         Give a turn's id as `source`; by default it is the latest turn."""
-        run = self._read(source, last=1)
+        run = self._read(source, last=2 if source else 1)
         if not run.turns:
             return "No turns are recorded."
+        if len(run.turns) > 1:
+            run.notices.append("this is the latest of several turns; list_turns has their ids.")
         lines = turn_lines(run.turns[-1], width=110, limit=min(max(max_spans, 5), _MOST_ROWS))
         return _sized(lines, run.notices, "lower `max_spans`, or query the spans table")
 

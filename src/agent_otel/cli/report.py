@@ -24,15 +24,22 @@ from agent_otel.runs.report.build import Report, report_of
     metavar="FIGURE",
     help="List the turns behind one figure, such as outcome=failed, tool=bash or review-queue.",
 )
+@click.option("--estimate-cost", is_flag=True, help="Also price the tokens at list prices.")
 @collection_paused()
 def command(
-    sources: tuple[str, ...], everywhere: bool, as_json: bool, page: Path | None, key: str | None
+    sources: tuple[str, ...],
+    everywhere: bool,
+    as_json: bool,
+    page: Path | None,
+    key: str | None,
+    estimate_cost: bool,
 ) -> None:
     """Sum up many turns: outcomes, cost, latency, tools and findings."""
     if page and (as_json or key):
         raise click.UsageError("--html goes with neither --json nor --turns.")
     found = source.load(sources, everywhere, detail=False).turns
-    report = report_of(found)
+    with source.input_errors():
+        report = report_of(found, estimate_cost=estimate_cost)
     if key:
         _list_turns(report, key, as_json)
     elif as_json:

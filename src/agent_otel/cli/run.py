@@ -28,7 +28,7 @@ _STOPPED = [
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND [ARGUMENT]...")
 @click.option("--prompt-id", help="The id of this run, to select it by later.")
-@click.option("--task", help="The type of task, on the run's own span.")
+@click.option("--task", help="The type of task, for turns that state none.")
 @click.option("--stream", is_flag=True, help="Read stdout for events even if it is a terminal.")
 def command(words: Sequence[str], prompt_id: str | None, task: str | None, stream: bool) -> None:
     """Trace a program that you did not write.

@@ -59,7 +59,7 @@ def command(
 
 
 def _chosen(sources: tuple[str, ...], everywhere: bool, *, content: bool) -> Turn | None:
-    """The latest turn of those selected. A whole id beats the longer ones that it begins."""
+    """The latest turn of those selected. A turn's own id beats a session's or a wrapper's."""
     found = source.load(sources, everywhere, last=None if sources else 1, content=content).turns
     found = [turn for turn in found if turn.id in sources] or found
     if len(found) > 1:

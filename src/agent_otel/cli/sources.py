@@ -92,12 +92,11 @@ def read(
     if content is None:
         content = content_allowed()
     run = reading.read(paths, journals=journals, ids=ids, last=last, detail=detail, content=content)
-    for prefix in ids:
-        if not run.turns or (not last and not any(turn.matches(prefix) for turn in run.turns)):
-            hint = "" if everywhere or paths else " Add --all to look in every worktree."
-            raise SourceError(
-                f"{prefix}: no such file, and no turn has an id that starts so.{hint}"
-            )
+    if run.unknown_ids:
+        hint = "" if everywhere or paths else " Add --all to look in every worktree."
+        raise SourceError(
+            f"{run.unknown_ids[0]}: no such file, and no turn has an id that starts so.{hint}"
+        )
     return run
 
 

@@ -96,14 +96,6 @@ def schema_text() -> str:
     return "\n".join(lines)
 
 
-def write(file: Path, text: str) -> None:
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text + "\n", "utf-8")
-    except OSError as error:
-        raise sources.InputError(f"{file}: {error.strerror}.") from None
-
-
 def echo_utf8(text: str) -> None:
     """Print a document that is already safe, and whose format wants UTF-8 in any locale."""
     if isinstance(sys.stdout, io.TextIOWrapper):

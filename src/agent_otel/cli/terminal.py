@@ -9,7 +9,6 @@ import sys
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
-import click
 import msgspec
 
 if TYPE_CHECKING:
@@ -66,38 +65,21 @@ def moment(nanoseconds: int | None) -> str:
         return UNKNOWN
 
 
-def console(*, stderr: bool = False) -> Console:
-    """A console that reads no markup in strings. Style with `rich.text.Text`, after `safe`.
-
-    It has no colour when piped or under NO_COLOR, and is wide when piped, so that nothing is cut.
-    """
+def console() -> Console:
+    """A console for stdout. It has no colour when piped or under NO_COLOR."""
     from rich.console import Console
-
-    stream = _tolerant(sys.stderr if stderr else sys.stdout)
-    piped = not stream.isatty() and "COLUMNS" not in os.environ
 
     class _Console(Console):
         def on_broken_pipe(self) -> None:
             leave_quietly()
 
-    return _Console(
-        stderr=stderr,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        width=200 if piped else None,
-        color_system=None if os.environ.get("NO_COLOR") else "auto",
-    )
+    _tolerant(sys.stdout)
+    return _Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
 
 
-def echo(text: str, *, styled: bool = False) -> None:
-    """Print text that is already safe. `styled` text loses its colour where none is wanted."""
+def echo(text: str) -> None:
+    """Print text that is already safe."""
     try:
-        if styled:
-            plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-            _tolerant(sys.stdout)
-            click.echo(text, color=False if plain else None)
-            return
         print(text, file=_tolerant(sys.stdout), flush=True)
     except BrokenPipeError:
         leave_quietly()

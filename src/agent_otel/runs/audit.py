@@ -12,6 +12,7 @@ from agent_otel.runs import prices
 from agent_otel.runs.facts import Totals, totals_of
 from agent_otel.runs.findings import Finding, findings_of
 from agent_otel.runs.model import TOKEN_FIELDS, Run, Span
+from agent_otel.runs.summary import has_unpriced_calls
 from agent_otel.runs.values import prefixed
 
 
@@ -24,6 +25,8 @@ class Audit(msgspec.Struct, kw_only=True):
     # Each setting, with every value that it had.
     config: dict[str, list[Any]]
     totals: Totals
+    # Some model calls report a cost and others do not.
+    cost_partial: bool
     estimate: prices.Estimate | None
     findings: list[Finding]
     not_observed: list[str]
@@ -53,6 +56,7 @@ def audit_of(run: Run, *, estimate_cost: bool = False) -> Audit:
     totals = totals_of(run.turns, run.loose)
     outcomes = Counter(turn.outcome for turn in run.turns if turn.outcome)
     roots = [turn.root for turn in run.turns]
+    cost_partial = totals.usage.cost_usd is not None and any(map(has_unpriced_calls, run.turns))
     return Audit(
         traces=len({span.trace_id for span in (*roots, *run.loose)}),
         turns=len(run.turns),
@@ -60,9 +64,10 @@ def audit_of(run: Run, *, estimate_cost: bool = False) -> Audit:
         outcomes=dict(outcomes.most_common()),
         config=_config(roots),
         totals=totals,
+        cost_partial=cost_partial,
         estimate=prices.estimate(run.spans()) if estimate_cost else None,
         findings=[finding for turn in run.turns for finding in findings_of(turn)],
-        not_observed=_not_observed(totals, bool(outcomes)),
+        not_observed=_not_observed(totals, has_outcome=bool(outcomes), cost_partial=cost_partial),
     )
 
 
@@ -74,11 +79,11 @@ def _config(roots: list[Span]) -> dict[str, list[Any]]:
     return {key: list(values.values()) for key, values in sorted(seen.items())}
 
 
-def _not_observed(totals: Totals, has_outcome: bool) -> list[str]:
+def _not_observed(totals: Totals, *, has_outcome: bool, cost_partial: bool) -> list[str]:
     """The facts that are null, or only a lower bound, because the source does not show them."""
     values = {
         "duration_ms": totals.duration_ms,
-        "cost_usd": totals.usage.cost_usd,
+        "cost_usd": None if cost_partial else totals.usage.cost_usd,
         **{field: getattr(totals.usage, field) for field in TOKEN_FIELDS},
         "outcome": has_outcome or None,
         "messages": totals.messages,

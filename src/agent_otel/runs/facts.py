@@ -113,6 +113,7 @@ _MAY_BE_UNSEEN = _NULL_IF_UNSEEN | {"tool_calls"}
 def facts_of(turn: Turn) -> Facts:
     root, review = turn.root, turn.review
     said = {**root.attributes, **turn.last_part.attributes}
+    around = turn.wrapper.attributes if turn.wrapper else {}
     facts = Facts(
         id=turn.id,
         trace_id=root.trace_id,
@@ -125,7 +126,7 @@ def facts_of(turn: Turn) -> Facts:
         start=turn.start,
         end=turn.end,
         state=turn.state,
-        task=text(said.get(names.TASK)),
+        task=text(said.get(names.TASK) or around.get(names.TASK)),
         success_criteria=texts(said.get(names.SUCCESS_CRITERIA)),
         risk=text(said.get(names.RISK)),
         config=prefixed(said, names.CONFIG_PREFIX),

@@ -13,18 +13,6 @@ from agent_otel.runs.model import RETRIES, Span, Turn
 from agent_otel.runs.timing import time_split
 from agent_otel.runs.values import count, counted, number, prefixed, text, texts
 
-CODES: Final = (
-    "failures_in_successful_turn",
-    "retry_chain",
-    "repeated_call",
-    "repeated_decision",
-    "required_context_missing",
-    "coverage_risk_not_downgraded",
-    "forced_attribution",
-    "outcome_differs",
-    "mostly_waiting",
-    "unfinished_spans",
-)
 LOW_CONFIDENCE: Final = 0.7
 # Under a second of waiting is not worth a reader's time, whatever its share.
 _LEAST_WAIT_MS: Final = 1000

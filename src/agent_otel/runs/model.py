@@ -171,11 +171,6 @@ class Span(msgspec.Struct, gc=False, eq=False):
     def tool_name(self) -> str | None:
         return self.label if self.kind == "tool" else None
 
-    def has_id(self, prefix: str) -> bool:
-        """Whether `prefix` begins its prompt, session or trace id, in any letter case."""
-        ids = (self.prompt_id, self.session_id, self.trace_id)
-        return any(value and value.lower().startswith(prefix.lower()) for value in ids)
-
 
 class Review(msgspec.Struct, frozen=True, gc=False):
     """A verdict given after the turn."""
@@ -228,9 +223,15 @@ class Turn(msgspec.Struct, gc=False, eq=False):
     def state(self) -> str:
         return self.last_part.state
 
-    def matches(self, prefix: str) -> bool:
-        """Whether `prefix` begins its prompt, session or trace id, or its wrapper's."""
-        return self.root.has_id(prefix) or bool(self.wrapper and self.wrapper.has_id(prefix))
+    @property
+    def ids(self) -> list[str]:
+        """Its prompt, session and trace id, and its wrapper's, in lower case."""
+        spans = (self.root, self.wrapper) if self.wrapper else (self.root,)
+        return [i.lower() for s in spans for i in (s.prompt_id, s.session_id, s.trace_id) if i]
+
+    def is_named(self, word: str) -> bool:
+        """Whether `word` is all of one of its ids, or of its root's span id, in any letter case."""
+        return word.lower() in (*self.ids, self.root.span_id.lower())
 
 
 class Run(msgspec.Struct):
@@ -244,6 +245,8 @@ class Run(msgspec.Struct):
     points: list[Point] = []
     # What the reader skipped or repaired, for stderr.
     notices: list[str] = []
+    # The ids that were asked for and select no turn.
+    unknown_ids: list[str] = []
 
     def spans(self) -> Iterator[Span]:
         for turn in self.turns:

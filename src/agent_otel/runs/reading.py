@@ -39,10 +39,10 @@ def read(
 ) -> Run:
     """Read files, folders and "-" in any format, and `journals`, which need not exist.
 
-    `ids` keeps the turns whose prompt, session or trace id has one of these prefixes, and `last`
-    the latest so many of them; in a journal, both avoid decoding the rest. Without `detail`,
-    spans keep their columns and only the attributes that facts and findings need, and logs and
-    metric points are left out. `content` keeps the content of foreign files, scrubbed.
+    `ids` keeps the turns that these ids, or starts of ids, select, and `last` the latest so many
+    of them; in a journal, both avoid decoding the rest. Without `detail`, spans keep their columns
+    and only the attributes that facts and findings need, and logs and metric points are left out.
+    `content` keeps the content of foreign files, scrubbed.
     """
     try:
         with collection_paused():
@@ -67,16 +67,6 @@ def read(
         raise SourceError(f"{error.filename or STDIN}: {error.strerror}.") from None
 
 
-def read_journal_files(files: Iterable[Path], *, detail: bool = True) -> Run:
-    """Read only these files. A turn that continues in other files is read as far as it goes."""
-    collector = Collector(detail=detail)
-    with collection_paused():
-        journal = JournalReader(collector)
-        journal.read_files(files)
-        journal.finish()
-        return assemble(collector)
-
-
 def journal_files(folder: str | os.PathLike[str]) -> list[str]:
     """The data files of a journal folder, in no order. A missing folder has none."""
     try:
@@ -94,13 +84,15 @@ def assemble(collector: Collector) -> Run:
         loose += outside
     claude_logs.add_costs(collector.spans, collector.logs)
     found.sort(key=lambda turn: turn.start or turn.end or 0)
-    if reviews := reviews_in(collector.logs):
+    if reviews := _reviews_in(collector.logs):
         for turn in found:
-            turn.review = reviews.get(turn.id, turn.review)
+            # An id may be used again, and yesterday's verdict is not on today's attempt.
+            if (review := reviews.get(turn.id)) and review.time >= (turn.start or 0):
+                turn.review = review
     return Run(found, loose, collector.logs, collector.points, collector.notices)
 
 
-def reviews_in(logs: Iterable[Log]) -> dict[str, Review]:
+def _reviews_in(logs: Iterable[Log]) -> dict[str, Review]:
     """The latest review of each prompt."""
     reviews: dict[str, Review] = {}
     for log in sorted((log for log in logs if log.name == names.EVENT_REVIEW), key=_time):
@@ -169,7 +161,8 @@ def _has_header(file: str) -> bool:
 
 def _read_others(others: dict[str, bool], formats: Formats, *, found_any: bool) -> None:
     unknown: list[UnknownFormat] = []
-    for path, named in others.items():
+    # A file may be named twice, as by its folder and by a link.
+    for path, named in {os.path.realpath(item[0]): item for item in others.items()}.values():
         try:
             if path == STDIN:
                 formats.read(Source(cast(io.BufferedReader, sys.stdin.buffer), "<stdin>"), None)
@@ -198,13 +191,27 @@ def _read_few(files: list[str], ids: Sequence[str], last: int | None) -> Run:
         return _selected(assemble(collector), ids)
 
     run = recent.last_turns(files, last, build, selective=bool(ids)) if last else None
-    return run or build(recent.with_ids(files, list(ids)))
+    # The start of an id selects only if no turn has all of it, which the newest cannot tell.
+    if run and all(any(turn.is_named(word) for turn in run.turns) for word in ids):
+        return run
+    return build(recent.with_ids(files, list(ids)))
 
 
 def _selected(run: Run, ids: Sequence[str]) -> Run:
     if not ids:
         return run
-    return _only(run, [turn for turn in run.turns if any(map(turn.matches, ids))])
+    found = {word: _selected_by(word, run.turns) for word in ids}
+    kept = set().union(*found.values())
+    run.unknown_ids = [word for word, some in found.items() if not some]
+    return _only(run, [turn for turn in run.turns if turn in kept])
+
+
+def _selected_by(word: str, among: list[Turn]) -> list[Turn]:
+    """A whole id beats the longer ones that it begins, or "task-1" would bring in "task-10"."""
+    start = word.lower()
+    return [turn for turn in among if turn.is_named(word)] or [
+        turn for turn in among if any(whole.startswith(start) for whole in turn.ids)
+    ]
 
 
 def _latest(run: Run, last: int | None) -> Run:
@@ -228,4 +235,4 @@ def _only(run: Run, kept: list[Turn]) -> Run:
         or text((point.resource or {}).get(names.PROMPT_ID)) in prompts
     ]
     loose = [span for span in run.loose if span.trace_id in traces]
-    return Run(kept, loose, logs, points, run.notices)
+    return Run(kept, loose, logs, points, run.notices, run.unknown_ids)

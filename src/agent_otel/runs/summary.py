@@ -16,6 +16,7 @@ NOT_STATED: Final = "ended"
 class Summary(msgspec.Struct, gc=False):
     id: str
     trace_id: str
+    span_id: str
     start: int | None
     name: str
     task: str | None
@@ -50,6 +51,8 @@ def has_unpriced_calls(turn: Turn) -> bool:
             found |= not priced and (span.usage is not None or span.status != "error")
         elif priced and span.kind != "tool":
             return False
+        elif span.kind == "interaction" and span.usage is not None:
+            found = True  # Codex gives a turn's tokens without its calls.
     return found
 
 
@@ -58,6 +61,7 @@ def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
     return Summary(
         id=facts.id,
         trace_id=facts.trace_id,
+        span_id=facts.span_id,
         start=facts.start,
         name=": ".join(filter(None, (facts.agent, facts.task))) or facts.name,
         task=facts.task,

@@ -13,8 +13,7 @@ from typing import Any, TypeVar
 
 import click
 
-from agent_otel.cli import terminal
-from agent_otel.cli.sources import InputError
+from agent_otel.cli import files, terminal
 from agent_otel.cli.views.turn import time_shares
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.version import __version__
@@ -24,17 +23,16 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 def html_option(help: str) -> Callable[[_Command], _Command]:
     """Give a command the parameter `page`."""
-    file = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-    return click.option("--html", "page", type=file, help=help)
+    return click.option("--html", "page", type=files.FILE, help=help)
 
 
 def render(name: str, data: object, **context: object) -> str:
     """Fill web/NAME.html, with the style and script of that name and `data` for the script."""
-    from importlib.resources import files
+    from importlib import resources
 
     import jinja2
 
-    web = files(__package__) / "web"
+    web = resources.files(__package__) / "web"
 
     def read(file: str) -> str:
         return (web / file).read_text("utf-8")
@@ -68,18 +66,10 @@ def time_bar(split: TimeSplit) -> list[dict[str, Any]]:
 
 
 def write(path: Path, page: str) -> None:
-    if path == Path("-"):
+    if path == files.STDOUT:
         terminal.echo(page.encode("ascii", "xmlcharrefreplace").decode())
         return
-    try:
-        # `show --html run.jsonl` is an easy slip for `show run.jsonl --html run.html`.
-        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(
-                f"{path}: this file exists and is no page. Name one that ends in .html."
-            )
-        path.write_bytes(page.encode())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+    files.write(path, [page.encode()], (".html", ".htm"))
     terminal.notice(f"wrote {path}")
 
 

@@ -65,6 +65,7 @@ def headlines(report: Report) -> list[Headline]:
             else "known for every turn",
             report.cost_unknown if unknown else next(report.figures()),
         ),
+        *_estimate(report),
         Headline(
             "Cost per completed task",
             money(each.value),
@@ -155,6 +156,15 @@ def sections(report: Report) -> list[Section]:
         ),
     ]
     return [section for section in found if section.entries]
+
+
+def _estimate(report: Report) -> list[Headline]:
+    if report.unpriced_models is None:
+        return []
+    unpriced = safe(", ".join(report.unpriced_models), _LONGEST_NAME)
+    basis = "from list prices" + (f"; no price for {unpriced}" if unpriced else "")
+    everyone = next(report.figures())
+    return [Headline("Estimated cost", money(report.estimated_cost_usd), basis, everyone)]
 
 
 def _percent(share: float | None) -> str:

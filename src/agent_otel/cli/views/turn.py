@@ -10,7 +10,7 @@ from agent_otel.cli.terminal import duration, moment, money, number, safe
 from agent_otel.cli.views import notes
 from agent_otel.cli.views.lines import NARROWEST, Line, Piece, flowed, labelled, plain
 from agent_otel.cli.views.tree import tree
-from agent_otel.runs.facts import Facts, facts_of
+from agent_otel.runs.facts import Facts, error_type, facts_of
 from agent_otel.runs.findings import Finding, findings_of
 from agent_otel.runs.model import NO_USAGE, TIMING, Span, Turn, Usage
 from agent_otel.runs.summary import has_unpriced_calls, turn_outcome
@@ -91,6 +91,8 @@ def about(turn: Turn, facts: Facts) -> list[str]:
         said.append("success: " + safe("; ".join(facts.success_criteria), _LONGEST))
     if facts.source != "journal":
         said.append(f"read as {facts.source}")
+    if turn.wrapper and turn.wrapper.status == "error":
+        said.append(f"the command around it failed ({safe(error_type(turn.wrapper), _LONGEST)})")
     return said + ["synthetic"] * facts.synthetic
 
 

@@ -49,16 +49,21 @@ def bring_up_to_now(turn: Turn) -> None:
 def short_ids(turns: Sequence[Summary]) -> list[str]:
     """For each turn, a start of its id, or else of its trace id, that no other turn has.
 
-    An id that a person chose, such as "prompt-12", stays whole.
+    An id that a person chose, such as "prompt-12", stays whole. Turns that share both ids, as
+    those of one `agent-otel run` may, go by their whole span ids.
     """
-    uses = Counter(turn.id for turn in turns)
+    uses = Counter(word for turn in turns for word in {turn.id, turn.trace_id})
     chosen = [turn.id if uses[turn.id] == 1 else turn.trace_id for turn in turns]
     needed = dict.fromkeys(chosen, _SHORTEST_ID)
     for pair in pairwise(sorted(needed, key=str.lower)):
         shared = sum(takewhile(bool, map(eq, *map(str.lower, pair))))
         for word in pair:
             needed[word] = max(needed[word], shared + 1)
-    return [word[: needed[word]] if _GENERATED.fullmatch(word) else word for word in chosen]
+    short = [word[: needed[word]] if _GENERATED.fullmatch(word) else word for word in chosen]
+    return [
+        start if uses[word] == 1 else turn.span_id
+        for turn, word, start in zip(turns, chosen, short, strict=True)
+    ]
 
 
 def turn_table(turns: Sequence[Summary], width: int, ids: Sequence[str]) -> list[Line]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import heapq
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -135,7 +136,8 @@ def _is_fragment(turn: Turn) -> bool:
 
 def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
     """The records of every trace, log or point that mentions one of `prefixes`, and all reviews."""
-    needles = {b'"' + prefix.lower().encode(errors="replace") for prefix in prefixes}
+    spelled = (json.dumps(prefix, ensure_ascii=False)[:-1] for prefix in prefixes)
+    needles = {start.encode(errors="replace").lower() for start in spelled}
     traces: set[bytes] = set()
     untraced: dict[str, list[bytes]] = {}
     for file, data in _contents(files):

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 import msgspec
 
+from agent_otel.runs import prices
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.model import Turn, Usage, total_usage
@@ -39,6 +40,9 @@ class Report(msgspec.Struct, kw_only=True):
     end: int | None
     synthetic: bool
     usage: Usage
+    # Only on request. The other figures are all of reported cost.
+    estimated_cost_usd: float | None = None
+    unpriced_models: list[str] | None = None
     time: TimeSplit
     outcomes: list[Count]
     # Reviewed turns, by what was reported and what the review said.
@@ -82,7 +86,7 @@ class Report(msgspec.Struct, kw_only=True):
         )
 
 
-def report_of(turns: Sequence[Turn]) -> Report:
+def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
     ledger = Ledger()
     rows: list[Summary] = []
     usages: list[Usage] = []
@@ -116,6 +120,7 @@ def report_of(turns: Sequence[Turn]) -> Report:
         )
         task.cost_per_completed_usd = _cost_per_completed(rows, task.turns.places, unknown).value
     usage = total_usage(usages)
+    estimate = prices.estimate(s for turn in turns for s in turn.spans) if estimate_cost else None
     return Report(
         turn_count=len(rows),
         spans=sum(len(turn.spans) for turn in turns),
@@ -123,6 +128,8 @@ def report_of(turns: Sequence[Turn]) -> Report:
         end=max((turn.end for turn in turns if turn.end is not None), default=None),
         synthetic=synthetic,
         usage=msgspec.structs.replace(usage, cost_usd=usage.cost_usd and round(usage.cost_usd, 9)),
+        estimated_cost_usd=estimate.cost_usd if estimate else None,
+        unpriced_models=estimate.unpriced if estimate else None,
         time=TimeSplit(*time),
         outcomes=_counts("outcome", enumerate(reported)),
         reviews=_counts(

@@ -114,6 +114,11 @@ def _outcome_rule(facts: Facts, case: Case, scope: list[str], must_be_stated: bo
         tests.append(f"outcome = {quoted(wanted)}")
         if facts.outcome != wanted:
             reasons.append(f"the outcome was {facts.outcome or 'not stated'}")
+    else:
+        # The harness may state none when all is well, and one that crashes never does.
+        tests.append(f"coalesce(outcome = {quoted(wanted)}, state = 'ended')")
+        if facts.state != "ended":
+            reasons.append(f"the turn was {facts.state}")
     if wanted != "failed":
         tests.append("NOT failed")
         if facts.failed:

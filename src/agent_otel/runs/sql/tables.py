@@ -86,6 +86,11 @@ def _duration(timed: Span | Turn) -> float | None:
     return timed.duration_ms if timed.state == "ended" else None
 
 
+def _status(item: SpanItem) -> str | None:
+    span = item.span
+    return span.status if span.state == "ended" or span.status == "error" else None
+
+
 def _arguments(item: SpanItem) -> dict[str, Any] | None:
     if item.span.kind != "tool":
         return None
@@ -130,7 +135,7 @@ _SPANS = [
     _span("parent_id", TEXT),
     _span("name", TEXT),
     _span("kind", TEXT, "interaction, model, tool, execution, permission_wait, ..., other"),
-    _span("status", TEXT, "ok or error"),
+    Column("status", TEXT, "ok or error; null if it has neither ended nor failed", _status),
     _span("state", TEXT, "ended, running or unfinished"),
     _span("started_at", TIME, "UTC", "start"),
     _span("ended_at", TIME, "UTC; if it has not ended, when it was last known to be open", "end"),
