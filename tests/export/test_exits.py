@@ -71,6 +71,21 @@ def test_sigterm_in_the_middle_of_recording_does_not_deadlock(tmp_path, collecto
 
 
 @posix_only
+def test_sigterm_in_the_middle_of_the_exit_lets_it_finish(tmp_path, collector):
+    source = """
+        def interrupt(event, arguments):
+            if event == "import" and arguments[0] == "agent_otel.journal.expiry":
+                signal.raise_signal(signal.SIGTERM)
+
+        turn(5)
+        sys.addaudithook(interrupt)
+        """
+    done = run(harness(tmp_path, source), collector.env(), expect=-signal.SIGTERM)
+    assert done.stderr == ""
+    assert_whole(collector.spans, 6)
+
+
+@posix_only
 @pytest.mark.parametrize("order", ["handle(); turn(1)", "turn(1); handle()"])
 def test_a_hosts_own_sigterm_handler_decides(tmp_path, collector, order):
     source = f"""

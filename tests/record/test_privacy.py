@@ -124,3 +124,17 @@ def test_a_field_hidden_from_the_repr_of_the_arguments_is_not_captured():
     with capture(content="local") as recorded:
         agent_trace.tool("search", arguments=Search("q", "plain words")).start().end()
     assert recorded.spans[0].content == {"gen_ai.tool.call.arguments": '{"query":"q"}'}
+
+
+def test_u16_counts_and_identifiers_that_mention_tokens_keep_their_values(recorded):
+    facts = {
+        "gen_ai.usage.input_tokens": 5,
+        "gen_ai.request.max_tokens": 9,
+        "gen_ai.token.type": "input",
+        "gen_ai.response.id": "msg_01XFDUDYJgAACzvnptvVoYEL",
+    }
+    agent_trace.model("m", attributes=facts).start().end()
+    with agent_trace.model("m") as call:
+        call.span.set_attributes(facts)
+
+    assert [facts.items() <= span.attributes.items() for span in recorded.spans] == [True, True]

@@ -15,6 +15,7 @@ from agent_otel.export.notices import say
 _finishers: list[Callable[[], None]] = []
 _hooked_process: int | None = None
 _forking = threading.local()
+_finishing = _terminated = False
 
 
 def register(finisher: Callable[[], None]) -> None:
@@ -71,26 +72,36 @@ def _admit() -> None:
 
 
 def _in_child() -> None:
+    global _finishing, _terminated
+    _finishing = _terminated = False
     _finishers.clear()
     _replace_handler(_on_sigterm, signal.SIG_DFL)
     _admit()
 
 
 def finish() -> None:
-    # Ctrl-C ends the wait, and what is unsent stays in the journal.
-    with contextlib.suppress(KeyboardInterrupt):
+    global _finishing
+    _finishing = True
+    try:
         for finisher in _finishers[::-1]:
             try:
                 finisher()
             except Exception as error:
                 say(f"the last delivery failed ({type(error).__name__}). Run `agent-otel ship`.")
+    except KeyboardInterrupt:
+        pass  # Ctrl-C ends the wait, and what is unsent stays in the journal.
+    finally:
+        _finishing = False
+        if _terminated:
+            os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _on_sigterm(number: int, frame: object) -> None:
+    global _terminated
     if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
         return  # The host's newer handler calls this one, and whether to die is its choice.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    try:
+    _terminated = True
+    # An exit that is under way may be in the middle of an import, so it is left to go on.
+    if not _finishing:
         finish()
-    finally:
-        os.kill(os.getpid(), signal.SIGTERM)
