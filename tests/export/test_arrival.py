@@ -189,6 +189,18 @@ def test_u3_on_lambda_a_turn_is_delivered_before_the_handler_returns(tmp_path, c
     assert_whole(collector.spans, 11)
 
 
+def test_u3_another_librarys_span_around_the_turn_is_delivered_too(tmp_path, collector):
+    source = """
+        from opentelemetry import trace
+        agent_otel.configure(export="sync")
+        with trace.get_tracer("framework").start_as_current_span("request"):
+            turn()
+        os._exit(0)
+        """
+    run(harness(tmp_path, source), {**collector.env(), "OTEL_BSP_SCHEDULE_DELAY": "600000"})
+    assert_whole(collector.spans, 12)
+
+
 def test_reconfiguring_sends_each_turn_to_the_endpoint_of_its_time(tmp_path, collector):
     with Collector() as second:
         source = f"""

@@ -125,3 +125,18 @@ def test_with_a_hosts_provider_spans_go_once_and_still_count(tmp_path, collector
     """
     run(worker(tmp_path, source), collector.env("traces", "metrics"))
     assert (collector.spans, collector.total(TOKENS, "sum")) == ([], 107)
+
+
+def test_a_call_inside_another_of_ours_counts_once(tmp_path, collector):
+    source = """
+    with agent_trace.interaction():
+        with agent_trace.model("m") as outer:
+            with agent_trace.model("m") as inner:
+                inner.usage(input_tokens=10, cost_usd=0.5)
+            agent_trace.flush()
+            outer.usage(input_tokens=10, cost_usd=0.5)
+    """
+    run(harness(tmp_path, source), collector.env("metrics"))
+    assert (collector.total(TOKENS, "sum"), collector.total("agent_otel.cost")) == (10, 0.5)
+    assert collector.total("gen_ai.client.operation.duration", "count") == 1
+    assert collector.total("agent_otel.turn.outcomes") == 1

@@ -72,6 +72,23 @@ def test_a_span_whose_context_left_goes_with_its_ancestors(tmp_path, collector):
     assert not orphans(collector.spans)
 
 
+def test_a_span_that_a_standard_propagator_carried_away_goes_too(tmp_path, collector):
+    source = """
+        from opentelemetry import propagate
+        headers = {}
+        with agent_trace.interaction():
+            steps(3)
+            with agent_trace.model("m"):
+                propagate.inject({})
+            with agent_trace.tool("remote"):
+                propagate.inject(headers)
+        agent_trace.step("server", parent=headers).start().end()
+        """
+    run(harness(tmp_path, source), {**collector.env(), **THIN_ALL})
+    assert names(collector.spans) == ["execute_tool remote", "interaction", "step server"]
+    assert not orphans(collector.spans)
+
+
 def test_a_verdict_waits_for_spans_that_outlast_the_turn(tmp_path, collector):
     source = """
         with agent_trace.interaction():

@@ -107,8 +107,8 @@ state = lambda: (
     threading.active_count(), atexit._ncallbacks(), signal.getsignal(signal.SIGTERM),
     subprocess.Popen.__init__, threading.Thread.start, list(sys.meta_path),
 )
-import logging, weakref
-before = state()
+import logging, weakref, opentelemetry.trace  # Their own hooks are not ours.
+before, loaded = state(), set(sys.modules)
 from agent_otel import agent_trace, configure
 
 @agent_trace.tool
@@ -120,7 +120,7 @@ with agent_trace.interaction():
     decorated()
 heavy = ("opentelemetry.sdk", "opentelemetry.exporter", "google.protobuf", "grpc", "requests",
          "urllib3", "http.client", "click", "rich", "asyncio", "multiprocessing")
-assert not [name for name in heavy if name in sys.modules], list(sys.modules)
+assert not set(heavy) & (set(sys.modules) - loaded), list(sys.modules)
 assert type(__import__("opentelemetry.trace").trace.get_tracer_provider()).__name__[:5] == "Proxy"
 """
     command = script(tmp_path, "")

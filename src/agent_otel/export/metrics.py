@@ -23,6 +23,7 @@ MOST_STREAMS = 500
 OVERFLOW: dict[str, bool | str] = {"otel.metric.overflow": True}
 LABEL_LENGTH = 256
 REMEMBERED_SESSIONS = 1000
+_USAGE = frozenset({*names.USAGE.values(), *names.SHADOWED_USAGE.values()})
 
 # The metric, the value, and the labels that are not among the span's attributes.
 Measurement = tuple[str, object, dict[str, Any] | None]
@@ -46,6 +47,8 @@ def count_session(reading: Reading, start: Start) -> None:
 
 
 def count_span(reading: Reading, span: Span) -> None:
+    if _wraps_a_counted_call(reading, span):
+        return
     for name, value, extra in _measurements(span):
         if isinstance(value, int | float) and 0 <= value < math.inf:
             stream = _add(
@@ -68,6 +71,17 @@ def snapshot(reading: Reading, header: Header, *, delta: bool) -> Snapshot | Non
     if delta:
         reading.streams = {}
     return taken
+
+
+def _wraps_a_counted_call(reading: Reading, span: Span) -> bool:
+    """One call can have two of our model spans, as when a traced function uses a traced client."""
+    is_above = span.span_id in reading.above_calls
+    reading.above_calls.discard(span.span_id)
+    if span.attributes.get(names.KIND) != "model":
+        return False
+    if span.parent_id in reading.open and not _USAGE.isdisjoint(span.attributes):
+        reading.above_calls.add(span.parent_id)
+    return is_above
 
 
 def _is_turn(record: Start | Span) -> bool:

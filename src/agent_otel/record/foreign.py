@@ -108,7 +108,11 @@ class _JournalProcessor(SpanProcessor):
         try:
             opened = self._open.pop(span.context.span_id, None)
             if opened is not None and not opened[0].inherited:
-                opened[0].sink.write(_finished(span, *opened))
+                sink = opened[0].sink
+                sink.write(_finished(span, *opened))
+                is_root = span.parent is None or span.parent.is_remote
+                if is_root and span.kind not in _LEAVES_THE_PROCESS:
+                    sink.turn_ended()  # A request's span ends after the turn that it holds.
         except Exception as error:
             report("another library's span", error)
 

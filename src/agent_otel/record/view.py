@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanContext, Status, StatusCode
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import STATUS_ERROR, STATUS_OK
+from agent_otel.journal.records import KIND_CLIENT, STATUS_ERROR, STATUS_OK
 from agent_otel.record import carriers
 from agent_otel.record.guard import report
 
@@ -27,7 +27,11 @@ class SpanView(Span):
         self._scope = scope
 
     def get_span_context(self) -> SpanContext:
-        return self._scope._origin.span_context()
+        scope = self._scope
+        # Whoever asks may be a propagator. A model's provider exports no child of its call.
+        if scope._SPAN_KIND != KIND_CLIENT:
+            scope._share()
+        return scope._origin.span_context()
 
     def is_recording(self) -> bool:
         return self._scope._is_open()
