@@ -99,3 +99,12 @@ def test_large_answers_are_cut_and_say_so_and_hold_no_content(tmp_path):
     assert max(map(len, texts)) <= ANSWER_CHARACTERS
     assert ["[cut: " in text for text in texts] == [True] * 7 + [False]
     assert "diary" not in str(texts)
+
+
+def test_show_turn_takes_a_whole_id_and_says_when_it_had_to_choose(journal):
+    with recording(journal):
+        for prompt_id in ("task-1", "task-10"):
+            agent_trace.interaction(prompt_id).start().end()
+    _, [(_, whole), (_, start)] = ask(*(("show_turn", {"source": s}) for s in ("task-1", "task")))
+    assert "prompt task-1 " in whole and "several turns" not in whole
+    assert "prompt task-10 " in start and "several turns" in start

@@ -112,3 +112,14 @@ def test_shipped_ids_are_hex_stable_and_still_linked(file):
     assert [first, second] == list(records_of([path], False))
     assert (len(bytes.fromhex(first.trace_id)), len(bytes.fromhex(first.span_id))) == (16, 8)
     assert second.parent_id == second.attributes[n.RETRY_OF] == first.span_id
+
+
+def test_a_kind_counts_in_any_letter_case(file):
+    assert [turn.root.kind for turn in read([file(span("a", kind="Tool"))]).turns] == ["tool"]
+
+
+@pytest.mark.parametrize("stated", [-1, True, 1e308, "9"])
+def test_a_stated_duration_that_cannot_be_one_gives_way_to_the_times(file, stated):
+    [turn] = read([file(span("a", attributes={n.DURATION_MS: stated}, **TIMES))]).turns
+
+    assert turn.duration_ms == 1500

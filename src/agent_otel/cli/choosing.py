@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from agent_otel.cli.sources import InputError
 from agent_otel.runs.model import Turn
-
-_LISTED = 5
+from agent_otel.runs.values import listed
 
 
 def one_turn(turns: list[Turn], prefix: str) -> Turn:
@@ -17,6 +16,5 @@ def one_turn(turns: list[Turn], prefix: str) -> Turn:
     if not by_id:
         raise InputError(f"{prefix}: no turn in this worktree has an id that starts so.")
     if len(by_id) > 1:
-        some = ", ".join(list(by_id)[:_LISTED]) + (", ..." if len(by_id) > _LISTED else "")
-        raise InputError(f"{prefix}: {len(by_id)} prompts match ({some}). Name one.")
+        raise InputError(f"{prefix}: {len(by_id)} prompts match ({listed(list(by_id))}). Name one.")
     return turns[-1]

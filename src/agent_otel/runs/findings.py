@@ -11,12 +11,11 @@ from agent_otel import conventions as names
 from agent_otel.runs.facts import error_type, failures
 from agent_otel.runs.model import RETRIES, Span, Turn
 from agent_otel.runs.timing import time_split
-from agent_otel.runs.values import count, counted, number, prefixed, text, texts
+from agent_otel.runs.values import count, counted, listed, number, prefixed, text, texts
 
-LOW_CONFIDENCE: Final = 0.7
+_LOW_CONFIDENCE: Final = 0.7
 # Under a second of waiting is not worth a reader's time, whatever its share.
 _LEAST_WAIT_MS: Final = 1000
-_NAMES_SHOWN: Final = 5
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -59,11 +58,6 @@ def _title(span: Span) -> str:
     return span.label or span.name
 
 
-def _listed(words: list[str]) -> str:
-    more = len(words) - _NAMES_SHOWN
-    return ", ".join(words[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def _call(span: Span) -> dict[str, Any]:
     arguments = prefixed(span.attributes, names.TOOL_ARGUMENT_PREFIX)
     return {"kind": span.kind, "name": _title(span), "arguments": arguments}
@@ -88,7 +82,7 @@ def _failures(turn: Turn) -> Iterator[Finding]:
         cause = f"exit {code}" if code else call["error_type"]
         words.append(call["name"] if cause == "unknown" else f"{call['name']} ({cause})")
     amount = counted(len(failed), "failure")
-    message = f"the turn ended without an error after {amount}: {_listed(words)}"
+    message = f"the turn ended without an error after {amount}: {listed(words)}"
     yield _finding("failures_in_successful_turn", message, turn, failed, failures=each)
 
 
@@ -160,26 +154,36 @@ def _stated_risks(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
     for span in marked:
         get = span.attributes.get
         if missing := texts(get(names.CONTEXT_MISSING)):
-            message = f"required context did not get in: {_listed(missing)}"
+            message = f"required context did not get in: {listed(missing)}"
             yield _finding("required_context_missing", message, turn, [span], missing=missing)
         if get(names.COVERAGE_RISK) is True and claimed:
             yield _coverage(turn, span)
-        if (blamed := get(names.ERROR_ATTRIBUTION, "unknown")) != "unknown":
-            confidence = number(get(names.ERROR_CONFIDENCE))
-            if confidence is not None and confidence < LOW_CONFIDENCE:
-                cause = error_type(span)
-                yield _finding(
-                    "forced_attribution",
-                    f"{_title(span)}: {cause} was put down to {blamed}"
-                    f" with confidence {confidence:g}",
-                    turn,
-                    [span],
-                    **_call(span),
-                    error_type=cause,
-                    attribution=blamed,
-                    confidence=confidence,
-                    action=get(names.ERROR_ACTION),
-                )
+        if is_forced(span):
+            yield _forced(turn, span)
+
+
+def is_forced(span: Span) -> bool:
+    """Whether its failure was put down to someone at low confidence."""
+    if span.attributes.get(names.ERROR_ATTRIBUTION, "unknown") == "unknown":
+        return False
+    confidence = number(span.attributes.get(names.ERROR_CONFIDENCE))
+    return confidence is not None and confidence < _LOW_CONFIDENCE
+
+
+def _forced(turn: Turn, span: Span) -> Finding:
+    get, cause = span.attributes.get, error_type(span)
+    blamed, confidence = get(names.ERROR_ATTRIBUTION), number(get(names.ERROR_CONFIDENCE))
+    return _finding(
+        "forced_attribution",
+        f"{_title(span)}: {cause} was put down to {blamed} with confidence {confidence:g}",
+        turn,
+        [span],
+        **_call(span),
+        error_type=cause,
+        attribution=blamed,
+        confidence=confidence,
+        action=get(names.ERROR_ACTION),
+    )
 
 
 def _coverage(turn: Turn, span: Span) -> Finding:
@@ -189,7 +193,7 @@ def _coverage(turn: Turn, span: Span) -> Finding:
     known = intended is not None and actual is not None
     message = _title(span) + (f" covered {actual} of {intended}" if known else " may be incomplete")
     if filters:
-        message += f" ({_listed([f'{key}={value}' for key, value in filters.items()])})"
+        message += f" ({listed([f'{key}={value}' for key, value in filters.items()])})"
     message += f", yet the outcome is {turn.outcome or 'not stated'}"
     return _finding(
         "coverage_risk_not_downgraded",
@@ -209,7 +213,7 @@ def _unfinished(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
     if spans := [span for span in marked if span.state == "unfinished"]:
         amount = counted(len(spans), "span")
         titles = [_title(span) for span in spans]
-        message = f"{amount} never ended: {_listed(titles)}"
+        message = f"{amount} never ended: {listed(titles)}"
         yield _finding("unfinished_spans", message, turn, spans, count=len(spans))
 
 

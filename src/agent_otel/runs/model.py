@@ -6,7 +6,7 @@ Times are nanoseconds since the epoch. What a source does not show is None, neve
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import msgspec
 from msgspec.structs import astuple
@@ -27,6 +27,10 @@ SYNTHETIC: Final = "agent_otel.synthetic"
 UNSEEN: Final = "agent_otel.unseen"
 # In a portable file: the span belongs to no turn.
 LOOSE: Final = "agent_otel.loose"
+
+AGENT_KINDS: Final = frozenset({"interaction", "subagent", "agent"})
+# More than this does not fit into OpenTelemetry's nanoseconds.
+_LONGEST_MS: Final = 2**63 // 10**6
 
 TOKEN_FIELDS: Final = (
     "input_tokens",
@@ -207,8 +211,8 @@ class Turn(msgspec.Struct, gc=False, eq=False):
     def duration_ms(self) -> float | None:
         """The source's own figure, else first start to last end."""
         stated = self.root.attributes.get(names.DURATION_MS)
-        if isinstance(stated, int | float):
-            return stated
+        if stated is not None and type(stated) in (int, float) and 0 <= stated < _LONGEST_MS:
+            return cast(float, stated)
         return None if self.start is None or self.end is None else (self.end - self.start) / 1e6
 
     @property
@@ -232,6 +236,11 @@ class Turn(msgspec.Struct, gc=False, eq=False):
     def is_named(self, word: str) -> bool:
         """Whether `word` is all of one of its ids, or of its root's span id, in any letter case."""
         return word.lower() in (*self.ids, self.root.span_id.lower())
+
+
+def ended_after_ms(timed: Span | Turn) -> float | None:
+    """How long something was open before a crash must not pass for its duration."""
+    return timed.duration_ms if timed.state == "ended" else None
 
 
 class Run(msgspec.Struct):

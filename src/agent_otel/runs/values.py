@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
 from sys import intern
 from typing import Any
@@ -143,6 +143,12 @@ def iso(time: int) -> str:
 def utc(time: int) -> datetime:
     """To the second. A damaged time beyond OpenTelemetry's range is held to it."""
     return EPOCH + timedelta(seconds=min(max(time, 0), _LARGEST) // 10**9)
+
+
+def listed(words: Sequence[str], shown: int = 5) -> str:
+    """As in "a, b and 3 more", for a message."""
+    more = len(words) - shown
+    return ", ".join(words[:shown]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def counted(amount: int, noun: str) -> str:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 
 from agent_otel.cli.terminal import duration, money, number, safe
 from agent_otel.cli.views.lines import Line, Piece, labelled
 from agent_otel.runs.audit import Audit
 from agent_otel.runs.facts import ToolCounts, Totals
 from agent_otel.runs.findings import Finding
-from agent_otel.runs.values import counted
+from agent_otel.runs.values import counted, listed
 
 _LABEL_WIDTH = 14
 _ITEMS_SHOWN = 12
 _FINDINGS_SHOWN = 20
 _SPANS_SHOWN = 4
+_LONGEST_ITEM = 100
 _LONGEST = 2000
 
 
@@ -144,7 +144,4 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 
 def _some(items: Iterable[str], shown: int = _ITEMS_SHOWN) -> str:
-    rest = iter(items)
-    words = ", ".join(safe(item, 100) for item in islice(rest, shown))
-    more = sum(1 for _ in rest)
-    return f"{words} and {more:,} more" if more else words
+    return listed([safe(item, _LONGEST_ITEM) for item in items], shown)

@@ -11,12 +11,11 @@ from agent_otel.cli.terminal import duration, money, number, safe
 from agent_otel.cli.views.lines import Piece
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import values
-from agent_otel.runs.findings import LOW_CONFIDENCE
-from agent_otel.runs.model import RETRIES, Span, Turn, Usage, total_usage
+from agent_otel.runs.findings import is_forced
+from agent_otel.runs.model import AGENT_KINDS, RETRIES, Span, Turn, Usage, total_usage
 
 # The tone of a note that is not worth a line of its own.
 ASIDE = "aside"
-AGENTS = frozenset({"interaction", "subagent", "agent"})
 _GROUPS = {"model": "model", "tool": "tool", "execution": "tool", "permission_wait": "wait"}
 _OUTCOME_TONES = {"completed": "good", "failed": "bad", "unfinished": "bad", "ended": "quiet"}
 # What we write ourselves. The other attributes of our spans are the harness's annotations.
@@ -39,7 +38,7 @@ def title(span: Span) -> str:
 
 def group(span: Span) -> str:
     """The family of kinds that shares a colour."""
-    return "agent" if span.kind in AGENTS else _GROUPS.get(span.kind, "other")
+    return "agent" if span.kind in AGENT_KINDS else _GROUPS.get(span.kind, "other")
 
 
 def took(turn: Turn, span: Span) -> str:
@@ -85,7 +84,7 @@ class Notes:
             notes.append(Piece(f"retry {self._attempts[span]}", "warn"))
         if usage := self._beneath.get(span, span.usage):
             notes += tokens(usage)
-            if usage.cost_usd is not None and span.kind in AGENTS:
+            if usage.cost_usd is not None and span.kind in AGENT_KINDS:
                 notes.append(Piece(money(usage.cost_usd)))
         if span.model and span.model not in span.name:
             tone = "quiet" if span in self._new_models else ASIDE
@@ -120,7 +119,7 @@ def _usage_of_subagents(turn: Turn) -> dict[Span, Usage]:
             parts.append(span.usage)
         if parts:
             pending.setdefault(span.depth, []).append(total := total_usage(parts))
-            if span.kind in AGENTS and span is not turn.root:
+            if span.kind in AGENT_KINDS and span is not turn.root:
                 totals[span] = total
     return totals
 
@@ -131,8 +130,7 @@ def _value(value: object) -> str:
 
 
 def _listed(words: list[str]) -> str:
-    more = len(words) - _MOST_VALUES
-    return ", ".join(words[:_MOST_VALUES]) + (f" and {more:,} more" if more > 0 else "")
+    return values.listed(words, _MOST_VALUES)
 
 
 def _result(span: Span) -> Iterator[Piece]:
@@ -181,11 +179,10 @@ def _attribution(span: Span) -> Iterator[Piece]:
     get = span.attributes.get
     if (blamed := get(names.ERROR_ATTRIBUTION)) is not None:
         confidence = values.number(get(names.ERROR_CONFIDENCE))
-        forced = blamed != "unknown" and confidence is not None and confidence < LOW_CONFIDENCE
         said = f"{_value(get(names.ERROR_CLASS, 'error'))} put down to {_value(blamed)}"
         if confidence is not None:
             said += f", confidence {confidence:g}"
-        yield Piece(said, "warn" if forced else "")
+        yield Piece(said, "warn" if is_forced(span) else "")
     if (action := get(names.ERROR_ACTION)) is not None:
         yield Piece(f"action {_value(action)}")
 

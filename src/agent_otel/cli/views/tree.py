@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from agent_otel.cli.terminal import safe
 from agent_otel.cli.views import folding, notes
 from agent_otel.cli.views.lines import Line, Piece, cut, flowed, joined, padded, plain
-from agent_otel.runs.model import Span, Turn
+from agent_otel.runs.model import AGENT_KINDS, Span, Turn
 from agent_otel.runs.values import counted
 
 _NARROWEST_BAR, _WIDEST_BAR = 10, 60
@@ -172,7 +172,7 @@ def _summary(folded: list[Span]) -> str:
 
 
 def _tone(span: Span) -> str:
-    return "bad" if span.status == "error" else "title" if span.kind in notes.AGENTS else ""
+    return "bad" if span.status == "error" else "title" if span.kind in AGENT_KINDS else ""
 
 
 def _fitting(said: list[Piece], room: int) -> int:

@@ -119,7 +119,7 @@ def _span(line: Line) -> Span:
         attributes,
         _SYNTHETIC if attributes.get("synthetic") in (True, "true") else _ORIGIN,
         (),
-        intern(line.kind),
+        intern(line.kind.lower()),
     )
     if attributes:
         for step in _plan(tuple(attributes)):

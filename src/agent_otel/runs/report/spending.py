@@ -14,7 +14,7 @@ from typing import Final, Generic, NamedTuple, TypeVar
 
 from agent_otel import conventions as names
 from agent_otel.runs.facts import Facts
-from agent_otel.runs.model import Span, Turn, Usage
+from agent_otel.runs.model import AGENT_KINDS, Span, Turn, Usage, ended_after_ms
 from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile, plus
 
 NONE: Final = "(none)"
@@ -24,7 +24,6 @@ FIRST_ATTEMPTS: Final = "first attempts"
 RETRIES: Final = "retries"
 
 _S = TypeVar("_S", bound=Spending)
-_AGENTS = frozenset({"interaction", "subagent", "agent"})
 
 
 class Division(Generic[_S]):
@@ -91,7 +90,7 @@ class Ledger:
 
     def add(self, place: int, turn: Turn, facts: Facts) -> None:
         task = facts.task or NONE
-        self.tasks.count(task, place, facts.duration_ms if facts.state == "ended" else None)
+        self.tasks.count(task, place, ended_after_ms(turn))
         self.tasks.charge(task, place, facts.usage)
         if facts.retries:
             self.attempts.part(RETRIES, place).count += facts.retries
@@ -103,7 +102,7 @@ class Ledger:
             if span.noted and names.RETRY_OF in span.attributes:
                 within = within._replace(retry=True)
             if kind == "model":
-                self.models.count(span.model or NONE, place, _took(span))
+                self.models.count(span.model or NONE, place, ended_after_ms(span))
                 self._charge_call(place, span, within)
             elif kind == "tool":
                 name = span.label or span.name
@@ -112,15 +111,15 @@ class Ledger:
                 within = _Within(within.step, name, within.retry, [])
             elif kind == "step":
                 within = within._replace(step=span.label or span.name)
-                self.steps.count(within.step, place, _took(span))
-            elif kind in _AGENTS and not span.attributes.get(names.RESUMED):
+                self.steps.count(within.step, place, ended_after_ms(span))
+            elif kind in AGENT_KINDS and not span.attributes.get(names.RESUMED):
                 within = _Within(within.step, within.tool, within.retry, [])
             if span.usage and kind != "model":
                 self._charge_total(place, span, span.usage, within)
             path.append(within)
 
     def _count_tool(self, place: int, name: str, span: Span, waited: float, facts: Facts) -> None:
-        took, denied = _took(span), span.permission == "deny"
+        took, denied = ended_after_ms(span), span.permission == "deny"
         ran = None if took is None or denied else max(0, took - waited)
         part = self.tools.count(name, place, ran)
         part.denied += denied
@@ -154,10 +153,6 @@ class Ledger:
         if within.tool != NONE:
             part = self.tools.part(within.tool, place)
             part.inside_usd = plus(part.inside_usd, usage.cost_usd)
-
-
-def _took(span: Span) -> float | None:
-    return span.duration_ms if span.state == "ended" else None
 
 
 def _waits(turn: Turn) -> dict[Span | None, float]:

@@ -12,7 +12,7 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log, Point
-from agent_otel.runs.model import TOKEN_FIELDS, Span, Turn
+from agent_otel.runs.model import TOKEN_FIELDS, ended_after_ms
 from agent_otel.runs.sql.items import Items, SpanItem, TurnItem
 from agent_otel.runs.values import flag, prefixed, text, texts
 
@@ -81,11 +81,6 @@ def _usage(name: str, type: str, meaning: str) -> Column:
     return Column(name, type, meaning, lambda item: item.span.usage and value(item.span.usage))
 
 
-def _duration(timed: Span | Turn) -> float | None:
-    """How long something was open before a crash must not pass for its duration in a budget."""
-    return timed.duration_ms if timed.state == "ended" else None
-
-
 def _status(item: SpanItem) -> str | None:
     span = item.span
     return span.status if span.state == "ended" or span.status == "error" else None
@@ -139,7 +134,7 @@ _SPANS = [
     _span("state", TEXT, "ended, running or unfinished"),
     _span("started_at", TIME, "UTC", "start"),
     _span("ended_at", TIME, "UTC; if it has not ended, when it was last known to be open", "end"),
-    Column("duration_ms", NUMBER, "null unless it has ended", lambda item: _duration(item.span)),
+    Column("duration_ms", NUMBER, "null unless it has ended", lambda it: ended_after_ms(it.span)),
     _span("depth", INTEGER, "how many spans of its turn are above it"),
     _own("turn_id", TEXT, "null for a span in no turn"),
     _span("prompt_id", TEXT),
@@ -185,7 +180,7 @@ _TURNS = [
     _fact("state", TEXT, "ended, running or unfinished"),
     _fact("started_at", TIME, "UTC", "start"),
     _fact("ended_at", TIME, "UTC", "end"),
-    Column("duration_ms", NUMBER, "null unless it has ended", lambda item: _duration(item.turn)),
+    Column("duration_ms", NUMBER, "null unless it has ended", lambda it: ended_after_ms(it.turn)),
     *(
         _fact(name, NUMBER, "", f"time.{name}")
         for name in ("model_ms", "tool_ms", "permission_wait_ms", "other_ms")
