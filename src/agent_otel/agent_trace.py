@@ -98,16 +98,14 @@ def _opener(function: Callable[_Arguments, _Handle]) -> _Opener[_Arguments, _Han
     return cast("_Opener[_Arguments, _Handle]", function)
 
 
-def _open(kind: type[_Handle], facts: tuple[Any, ...], common: _Common) -> _Handle:
-    first = facts[0]
-    if type(first) is str or first is None or not _is_decorated(first):
-        return kind(facts, common)
-    return cast(_Handle, kind((None, *facts[1:]), common)(first))
-
-
-def _is_decorated(first: object) -> bool:
-    """Whether an opener's first argument is what it decorates: a class method is not callable."""
-    return (callable(first) or hasattr(type(first), "__get__")) and not checks.is_mock(first)
+def _bare(scope: _Handle) -> _Handle:
+    """Decorate the opener's first argument, if that is a function. The usual call skips this."""
+    first = scope._facts[0]
+    # A class method is not callable, and a mock is no function.
+    if not (callable(first) or hasattr(type(first), "__get__")) or checks.is_mock(first):
+        return scope
+    scope._facts = (None, *scope._facts[1:])
+    return cast(_Handle, scope(first))
 
 
 @_opener
@@ -132,13 +130,15 @@ def interaction(
     Of `prompt`, only the length is recorded by default. `resume` takes what `suspend()` gave.
     """
     facts = (prompt_id, session_id, user_id, agent, prompt, task, success_criteria, risk, config)
-    return _open(Interaction, (*facts, new_trace, resume), common)
+    scope = Interaction((*facts, new_trace, resume), common)
+    return scope if type(prompt_id) is str else _bare(scope)
 
 
 @_opener
 def model(name: str | None = None, provider: str | None = None, **common: Unpack[_Common]) -> Model:
     """One call to a model."""
-    return _open(Model, (name, provider), common)
+    scope = Model((name, provider), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
@@ -153,49 +153,57 @@ def tool(
 
     Of `arguments`, the names, types and sizes are recorded, and the values named in `keep`.
     """
-    return _open(Tool, (name, call_id, arguments, keep), common)
+    scope = Tool((name, call_id, arguments, keep), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
 def permission_wait(_function: None = None, /, **common: Unpack[_Common]) -> PermissionWait:
     """The time that a tool call waits to be allowed or denied."""
-    return _open(PermissionWait, (_function,), common)
+    scope = PermissionWait((_function,), common)
+    return scope if _function is None else _bare(scope)
 
 
 @_opener
 def execution(_function: None = None, /, **common: Unpack[_Common]) -> Execution:
     """The time that a tool call runs."""
-    return _open(Execution, (_function,), common)
+    scope = Execution((_function,), common)
+    return scope if _function is None else _bare(scope)
 
 
 @_opener
 def hook(name: str | None = None, **common: Unpack[_Common]) -> Hook:
     """One run of a hook, such as `pre_tool_use`."""
-    return _open(Hook, (name,), common)
+    scope = Hook((name,), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
 def subagent(name: str | None = None, **common: Unpack[_Common]) -> Subagent:
     """Work delegated to another agent, which returns with a result."""
-    return _open(Subagent, (name,), common)
+    scope = Subagent((name,), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
 def handoff(to: str | None = None, **common: Unpack[_Common]) -> Handoff:
     """Control passing to another agent."""
-    return _open(Handoff, (to,), common)
+    scope = Handoff((to,), common)
+    return scope if type(to) is str else _bare(scope)
 
 
 @_opener
 def skill(name: str | None = None, status: str | None = None, **common: Unpack[_Common]) -> Skill:
     """Loading a skill. Its status is `loaded` or `failed`, unless you give a word of your own."""
-    return _open(Skill, (name, status), common)
+    scope = Skill((name, status), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
 def step(name: str | None = None, **common: Unpack[_Common]) -> Step:
     """Any other stretch of work that deserves a name."""
-    return _open(Step, (name,), common)
+    scope = Step((name,), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
@@ -203,7 +211,8 @@ def context_assembly(
     required: Iterable[str] | None = None, **common: Unpack[_Common]
 ) -> ContextAssembly:
     """Choosing what goes into the model's context. `required` names what must get in."""
-    return _open(ContextAssembly, (required,), common)
+    scope = ContextAssembly((required,), common)
+    return scope if required is None else _bare(scope)
 
 
 @_opener
@@ -211,7 +220,8 @@ def compaction(
     tokens_before: int | None = None, tokens_after: int | None = None, **common: Unpack[_Common]
 ) -> Compaction:
     """Shrinking the conversation to fit the model's context."""
-    return _open(Compaction, (tokens_before, tokens_after), common)
+    scope = Compaction((tokens_before, tokens_after), common)
+    return scope if tokens_before is None else _bare(scope)
 
 
 @_opener
@@ -221,13 +231,15 @@ def decision(
     **common: Unpack[_Common],
 ) -> Decision:
     """A choice that the agent makes. `evidence` is the spans, or their ids, that it rests on."""
-    return _open(Decision, (name, evidence), common)
+    scope = Decision((name, evidence), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 @_opener
 def evaluation(name: str | None = None, **common: Unpack[_Common]) -> Evaluation:
     """Scoring the agent's work."""
-    return _open(Evaluation, (name,), common)
+    scope = Evaluation((name,), common)
+    return scope if type(name) is str else _bare(scope)
 
 
 def current() -> Any:

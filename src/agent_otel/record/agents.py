@@ -108,7 +108,11 @@ class Interaction(Agent):
     def _start_disabled(self, ambient: Context) -> None:
         self._turn = Turn(self._recorder)
 
-    def _join(self, ambient: Context) -> Lineage:
+    def _join(self, ambient: Context) -> tuple[Scope | None, Origin | None, Turn]:
+        parent, origin = self._lineage(ambient)
+        return parent, origin, self._begin_turn(parent, origin)
+
+    def _lineage(self, ambient: Context) -> Lineage:
         if token := self._facts[_RESUME]:
             try:
                 self._resumes = msgspec.json.decode(binascii.unhexlify(token), type=_Suspension)

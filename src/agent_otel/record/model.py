@@ -87,16 +87,17 @@ class Model(Scope):
         """
         if self._tally is not None:
             self._tally.count(self)
-        counts = (
-            input_tokens,
-            output_tokens,
-            cache_read_tokens,
-            cache_write_tokens,
-            reasoning_tokens,
-        )
-        for (field, name), count in zip(names.USAGE.items(), counts, strict=True):
-            if count is not None:
-                self._set(name, checks.integer(field, count))
+        counts = {
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cache_read_tokens": cache_read_tokens,
+            "cache_write_tokens": cache_write_tokens,
+            "reasoning_tokens": reasoning_tokens,
+        }
+        attributes = self._record.attributes
+        for field, count in counts.items():
+            if count is not None and (count := checks.integer(field, count)) is not None:
+                attributes[names.USAGE[field]] = count
         if cost_usd is not None:
             self._set(names.COST, checks.number("cost_usd", cost_usd, 0))
 
@@ -143,7 +144,10 @@ class Model(Scope):
         Nothing tells a stream that was peeked at and handed on from one that was abandoned, so
         such a stream gets until the end of the turn to be read again.
         """
-        readers = self._tally.open_readers() if self._tally and error is None else ()
+        if self._tally is None or error is not None:
+            self._end(error)
+            return
+        readers = self._tally.open_readers()
         wanted = any(self._handed_on or not reader.first_at for reader in readers)
         peeked = any(not reader.has_finish_reason() for reader in readers)
         if wanted or (peeked and lingering.has_agent(self)):
@@ -197,7 +201,8 @@ class Model(Scope):
         used = {
             field: attributes[name] for field, name in names.USAGE.items() if name in attributes
         }
-        if used and (self._counted_beneath or self._shadowed or self._is_shadowed()):
+        watched = self._beneath or reported_elsewhere
+        if used and (self._counted_beneath or self._shadowed or (watched and self._is_shadowed())):
             for field in used:
                 attributes[names.SHADOWED_USAGE[field]] = attributes.pop(names.USAGE[field])
         if self._decorates and not used:
@@ -207,7 +212,8 @@ class Model(Scope):
         if self._totals is not None and not self._counted_beneath:
             if names.COST in attributes:
                 used["cost_usd"] = attributes[names.COST]
-            self._totals.add({**used, "model_calls": self._calls})
+            used["model_calls"] = self._calls
+            self._totals.add(used)
         if self._tally is None or not self._tally.open_readers():
             self._beneath = self._tally = None
 

@@ -43,6 +43,7 @@ class Recorder:
         self.captures_prompts = settings.content != "off"
         self.captures_all = self.captures_prompts and not settings.prompts_only
         self.open: dict[str, Scope | weakref.ref[Scope]] = {}
+        self._span_ids: list[str] = []
         self.retired = False
         # It belongs to the process that forked this one.
         self.inherited = False
@@ -61,6 +62,14 @@ class Recorder:
         self.close_open_spans()
         # SIGTERM and a forked worker's end skip the exit hook of a host's own provider.
         host.flush(min(self.settings.exit_timeout, _HOST_FLUSH_SECONDS))
+
+    def new_span_id(self) -> str:
+        """From the system, as a host may seed `random`, and many at a time, as asking is slow."""
+        while True:
+            try:
+                return self._span_ids.pop()
+            except IndexError:
+                self._span_ids = os.urandom(8 * 128).hex(" ", 8).split()
 
     def open_scopes(self) -> list[Scope]:
         return [scope for span_id in list(self.open) if (scope := self.open_scope(span_id))]

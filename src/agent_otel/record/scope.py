@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
-    from agent_otel.record.lineage import Lineage
     from agent_otel.record.totals import Totals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -185,7 +184,7 @@ class Scope(Draft):
             self._state = OFF
         elif self._state == ENDED or self._entry is not None:
             report("a block", UsageError("a span is entered once; call the opener again"))
-        elif entry := self._begin(context.current()):
+        elif (entry := self._begin(context.current())) is not None:
             self._entry = entry
             entry.enter(sys._getframe(1))
         return self
@@ -225,16 +224,15 @@ class Scope(Draft):
     def _describe(self, *args: Any, **facts: Any) -> None:
         """Record the opener's own arguments. None means not given."""
 
-    def _join(self, ambient: Context) -> Lineage:
+    def _join(self, ambient: Context) -> tuple[Scope | None, Origin | None, Turn]:
+        """Our nearest enclosing span, the parent itself, and the turn that this span is part of."""
         named = lineage.named(self._common.get("parent"), self._recorder) if self._common else None
-        return named or lineage.ambient(ambient)
-
-    def _begin_turn(self, parent: Scope | None, origin: Origin | None) -> Turn:
+        parent, origin = named or lineage.ambient(ambient)
         if parent is not None:
-            return parent._turn
+            return parent, origin, parent._turn
         turn = Turn(self._recorder, host.tracer(), origin is not None and origin.remote)
         turn.identify(*((origin.prompt_id, origin.session_id) if origin else ()))
-        return turn
+        return None, origin, turn
 
     def _started(self) -> None:
         """The span has its ids, and is about to be written as started."""
@@ -282,9 +280,9 @@ class Scope(Draft):
                 self._start_disabled(ambient)
                 return
             self._clean = recorder.clean
-            parent, origin = self._join(ambient)
-            self._turn = turn = self._begin_turn(parent, origin)
             kind = self._KIND
+            parent, origin, turn = self._join(ambient)
+            self._turn = turn
             attributes = {names.KIND: kind, **turn.identity}
             if operation := self._OPERATION:
                 attributes[names.OPERATION] = operation
@@ -303,7 +301,7 @@ class Scope(Draft):
                     attributes[names.ANCESTOR_ID] = parent._origin.span_id
             self._record = record = records.Span(
                 trace_id,
-                os.urandom(8).hex(),  # A seeded or snapshotted generator would repeat ids.
+                recorder.new_span_id(),
                 parent_id,
                 self._TITLE or kind,
                 time.time_ns() if at is None else checks.nanoseconds(at),
@@ -323,12 +321,13 @@ class Scope(Draft):
             self._facts = ()  # They may be large, and they may be content.
             if turn.tracer is not None:
                 self._span = host.start(turn.tracer, self, origin, ambient)
-            self._origin = Origin(record.trace_id, record.span_id, record.flags, record.trace_state)
+            span_id = record.span_id
+            self._origin = Origin(record.trace_id, span_id, record.flags, record.trace_state)
             self._started()
             if turn.owner is not None and turn.recorder is recorder:
                 record.owner = turn.owner
             self._state = OPEN
-            recorder.open[record.span_id] = self
+            recorder.open[span_id] = self
             started = records.Start(*astuple(record)[:_START_FIELDS])
             if self._extra:
                 started.attributes = self._with_extra(recorder.settings.limits.attributes)
@@ -341,9 +340,11 @@ class Scope(Draft):
     def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
         recorder, record = self._recorder, self._record
         # Whoever takes it out ends it, should two threads try at once.
-        if recorder.open.pop(record.span_id, None) is None:
+        if (held := recorder.open.pop(record.span_id, None)) is None:
             return
-        self._state, self._minder = ENDED, None
+        self._state = ENDED
+        if held is not self:
+            self._minder = None
         try:
             now = time.time_ns() if at is None else checks.nanoseconds(at)
             record.end = now if now > record.start else record.start

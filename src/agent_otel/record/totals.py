@@ -9,6 +9,7 @@ import msgspec
 
 from agent_otel import conventions as names
 
+_INT64 = 2**63
 _lock = threading.RLock()
 
 
@@ -28,7 +29,7 @@ class Totals(msgspec.Struct, gc=False):
 
     def attributes(self) -> dict[str, float]:
         with _lock:
-            return {names.TOTALS[field]: min(n, 2**63 - 1) for field, n in self.sums.items()}
+            return {names.TOTALS[field]: n for field, n in self.sums.items() if n < _INT64}
 
 
 def after_fork() -> None:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class SpanView(Span):
+    __slots__ = ("_scope",)
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 
