@@ -55,6 +55,7 @@ _RULES = (
         r"|hooks\.slack\.com/services/([\w/]+))",
     ),
     ("bearer", r"[Bb]earer[ \t]{1,4}(?=[a-z]{0,20}[A-Z0-9._~+/=-]\S)([\w.~+/=-]{8,})"),
+    ("mysql mariadb", r"\w{1,16} (?:[^\s;|&]{1,128} ){0,12}?-p([^\s;|&]+)"),
     ("key= sig= auth= code=", r"(?<=[?&])\w+=([^\s&\"']+)"),
     (
         "-u --",
@@ -64,7 +65,8 @@ _RULES = (
     (
         "pass pwd secret credential cookie authorization sign api access private account license "
         "token",
-        rf"(?i)(?:{_SECRET_WORDS}|pwd)(?:{_QUOTE})?[ \t]{{0,4}}[:=][ \t]{{0,4}}"
+        rf"(?i)(?:{_SECRET_WORDS}|pwd)>([^<\n]{{1,512}})</"
+        rf"|(?:{_SECRET_WORDS}|pwd)(?:{_QUOTE})?[ \t]{{0,4}}[:=][ \t]{{0,4}}"
         rf"(?:{_QUOTE}([^\"'\n]+?)\\{{0,8}}(?:[\"'\n]|\Z)"
         r"|(?:(?:basic|bearer|token)[ \t]{1,4})?([^\s&,;\"']+))",
     ),
@@ -102,22 +104,33 @@ def scrub(
     hook: Callable[[str], str] | None = None,
 ) -> str:
     """Mask known credential shapes, then the host's own `patterns`, then apply its `hook`."""
-    # One byte for each character, so that positions agree; `str.lower` can change the length.
-    lowered = text.encode("ascii", "replace").lower()
-    search = _beginnings().search
-    kept: list[str] = []
-    copied = position = 0
-    while word := search(lowered, position):
-        position = word.start() + 1
-        if secret := _compiled(_RULE_AT[word[0]]).match(text, word.start()):
-            begin, end = secret.span(secret.lastindex or 0)
+    if found := _secrets_in(text):
+        kept: list[str] = []
+        copied = 0
+        for begin, end in sorted(found):
             if begin > copied or not kept:
                 kept += [text[copied:begin], MASK]
             copied = max(copied, end)
-            # Another secret may begin near the end of this one and run past it.
-            position = max(position, end - _OVERLAP)
-    if kept:
         text = "".join(kept) + text[copied:]
     for pattern in patterns:
         text = pattern.sub(MASK, text)
     return hook(text) if hook else text
+
+
+def _secrets_in(text: str) -> list[tuple[int, int]]:
+    """Where each secret begins and ends. They may overlap, and come in any order."""
+    # One byte for each character, so that positions agree; `str.lower` can change the length.
+    lowered = text.encode("ascii", "replace").lower()
+    search = _beginnings().search
+    found = []
+    position = begin = end = 0
+    while word := search(lowered, position):
+        position = word.start() + 1
+        # Inside a long secret, only one that begins near its end could run past it.
+        if begin < position <= end - _OVERLAP:
+            position = end - _OVERLAP
+        elif secret := _compiled(_RULE_AT[word[0]]).match(text, word.start()):
+            found.append(secret.span(secret.lastindex or 0))
+            if found[-1][1] > end:
+                begin, end = found[-1]
+    return found
