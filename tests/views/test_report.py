@@ -5,7 +5,7 @@ import pytest
 from agent_otel.runs import reading
 from agent_otel.runs.report.build import report_of
 from support.processes import SHARED, cli, needs_shared
-from support.viewed import record
+from support.viewed import portable, record, span
 
 DIVISIONS = ("by_task", "by_step", "by_tool", "by_model", "by_retry")
 
@@ -192,3 +192,12 @@ def test_an_estimate_stands_beside_the_reported_cost_and_agrees_with_audits(tmp_
     assert (report["usage"]["cost_usd"], report["unpriced_models"]) == (None, ["our-own"])
     assert "no price for our-own" in cli("report", "--estimate-cost").stdout
     assert "Estimated" not in cli("report").stdout
+
+
+def test_report_and_audit_print_the_same_sum_of_many_costs(tmp_path):
+    calls = [span(f"m{at}", "root", "model", cost_usd=0.1) for at in range(5000)]
+    file = portable(tmp_path, [span("root", kind="agent"), *calls])
+
+    report, audit = (json.loads(cli(name, file, "--json").stdout) for name in ("report", "audit"))
+    assert report["usage"]["cost_usd"] == report["by_model"][0]["cost_usd"] == 500
+    assert audit["cost_usd"] == 500

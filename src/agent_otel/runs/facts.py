@@ -22,7 +22,7 @@ from agent_otel.runs.model import (
     total_usage,
 )
 from agent_otel.runs.timing import TimeSplit, time_split
-from agent_otel.runs.values import count, prefixed, text, texts
+from agent_otel.runs.values import count, prefixed, text, texts, tidied
 
 
 class ToolCounts(msgspec.Struct, gc=False):
@@ -169,7 +169,7 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
     totals.exit_codes = [code for turn in turns for code in _exit_codes(turn)]
 
     usage = total_usage([span.usage for span in spans if span.usage is not None])
-    totals.usage = msgspec.structs.replace(usage, cost_usd=_rounded(usage.cost_usd, 12))
+    totals.usage = msgspec.structs.replace(usage, cost_usd=tidied(usage.cost_usd))
     totals.duration_ms = _sum(turn.duration_ms for turn in turns)
     splits = map(msgspec.structs.astuple, map(time_split, turns))
     totals.time = TimeSplit(*map(_sum, zip(*splits, strict=True)))
@@ -267,7 +267,3 @@ def _bump(counts: dict[str, dict[str, int]], outer: str, inner: str) -> None:
 def _sum(values: Iterable[float | None]) -> float | None:
     seen = [value for value in values if value is not None]
     return round(sum(seen), 6) if seen else None
-
-
-def _rounded(value: float | None, digits: int) -> float | None:
-    return None if value is None else round(value, digits)

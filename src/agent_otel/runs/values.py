@@ -145,6 +145,11 @@ def utc(time: int) -> datetime:
     return EPOCH + timedelta(seconds=min(max(time, 0), _LARGEST) // 10**9)
 
 
+def tidied(usd: float | None) -> float | None:
+    """A sum of costs without the noise that adding floats leaves in its last digits."""
+    return usd and float(f"{usd:.12g}")
+
+
 def listed(words: Sequence[str], shown: int = 5) -> str:
     """As in "a, b and 3 more", for a message."""
     more = len(words) - shown

@@ -26,6 +26,7 @@ from agent_otel.runs.report.figures import (
 from agent_otel.runs.report.spending import Ledger
 from agent_otel.runs.summary import NOT_STATED, Summary, summary_of
 from agent_otel.runs.timing import TimeSplit
+from agent_otel.runs.values import tidied
 
 # Turns that are not over, or whose outcome nobody stated, say nothing about completion.
 _UNDECIDED: Final = frozenset({"running", "suspended", NOT_STATED})
@@ -127,7 +128,7 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
         start=min((turn.start for turn in turns if turn.start is not None), default=None),
         end=max((turn.end for turn in turns if turn.end is not None), default=None),
         synthetic=synthetic,
-        usage=msgspec.structs.replace(usage, cost_usd=usage.cost_usd and round(usage.cost_usd, 9)),
+        usage=msgspec.structs.replace(usage, cost_usd=tidied(usage.cost_usd)),
         estimated_cost_usd=estimate.cost_usd if estimate else None,
         unpriced_models=estimate.unpriced if estimate else None,
         time=TimeSplit(*time),
@@ -190,7 +191,7 @@ def _cost_per_completed(rows: list[Summary], places: Sequence[int], unknown: set
     counted = [at for at in places if at not in unknown and rows[at].outcome not in _UNDECIDED]
     completed = sum(rows[at].outcome == "completed" for at in counted)
     cost = math.fsum(rows[at].cost_usd or 0 for at in counted)
-    value = round(cost / completed, 12) if completed else None
+    value = tidied(cost / completed) if completed else None
     return Value(key="cost-per-completed", turns=Members(counted), value=value, out_of=len(counted))
 
 

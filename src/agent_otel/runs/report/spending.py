@@ -16,6 +16,7 @@ from agent_otel import conventions as names
 from agent_otel.runs.facts import Facts
 from agent_otel.runs.model import AGENT_KINDS, Span, Turn, Usage, ended_after_ms
 from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile, plus
+from agent_otel.runs.values import tidied
 
 NONE: Final = "(none)"
 # For what a source reports of a whole turn or agent, and not of its calls.
@@ -63,7 +64,7 @@ class Division(Generic[_S]):
             part.p50_ms, part.p95_ms = percentile(durations, 50), percentile(durations, 95)
             part.input_tokens = part.input_tokens and round(part.input_tokens)
             part.output_tokens = part.output_tokens and round(part.output_tokens)
-            part.cost_usd = part.cost_usd and round(part.cost_usd, 12)
+            part.cost_usd = tidied(part.cost_usd)
         return sorted(
             self._parts.values(),
             key=lambda p: (-(p.cost_usd or 0), -(p.input_tokens or 0), -p.count, p.name),
