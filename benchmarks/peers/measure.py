@@ -42,13 +42,15 @@ def cpu(name):
     for number in range(WARM_UP_TURNS):
         library.turn(f"warm-up-{number}")
     library.flush()
-    caller, whole = time.thread_time(), time.process_time()
+    caller, whole = 0.0, time.process_time()
     for group in range(GROUPS):
+        began = time.thread_time()
         for number in range(TURNS_PER_GROUP):
             library.turn(f"prompt-{group}-{number}")
+        caller += time.thread_time() - began
         time.sleep(0.02)
     spans = GROUPS * TURNS_PER_GROUP * SPANS_PER_TURN
-    yield "caller_us", (time.thread_time() - caller) / spans * 1e6
+    yield "caller_us", caller / spans * 1e6
     library.flush()
     yield "total_us", (time.process_time() - whole) / spans * 1e6
 

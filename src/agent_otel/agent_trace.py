@@ -129,8 +129,20 @@ def interaction(
     It joins the current span or `TRACEPARENT` if there is one, unless `new_trace` is true.
     Of `prompt`, only the length is recorded by default. `resume` takes what `suspend()` gave.
     """
-    facts = (prompt_id, session_id, user_id, agent, prompt, task, success_criteria, risk, config)
-    scope = Interaction((*facts, new_trace, resume), common)
+    facts = (
+        prompt_id,
+        session_id,
+        user_id,
+        agent,
+        prompt,
+        task,
+        success_criteria,
+        risk,
+        config,
+        new_trace,
+        resume,
+    )
+    scope = Interaction(facts, common)
     return scope if type(prompt_id) is str else _bare(scope)
 
 

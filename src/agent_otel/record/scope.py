@@ -26,6 +26,7 @@ from agent_otel.record.carriers import Origin
 from agent_otel.record.context import Entry
 from agent_otel.record.draft import UNSET, Draft
 from agent_otel.record.guard import UsageError, recover, report
+from agent_otel.record.specialise import copy_hot_methods
 from agent_otel.record.turn import Turn
 from agent_otel.record.use import Use
 from agent_otel.record.view import SpanView
@@ -85,6 +86,9 @@ class Scope(Draft):
     _links_given: int = 0
     _entry: Entry | None = None
     _minder: _Minder | None = None
+
+    def __init_subclass__(cls) -> None:
+        copy_hot_methods(cls)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.span_id or 'not recording'}>"
@@ -268,8 +272,9 @@ class Scope(Draft):
             self._start(ambient, None)
         if self._origin is not None:
             return Entry(self, self._span or SpanView(self), ambient)
-        if self._turn is not None:
-            return Entry(None, cast(Span, ambient.get(context.SPAN)), ambient, None, self._turn)
+        if self._turn is not None:  # Disabled: whatever span is current stays so.
+            span: Any = ambient.get(context.SPAN)
+            return Entry(None, span, ambient, None, self._turn)
         return None
 
     def _start(self, ambient: Context, at: checks.Moment | None) -> None:
