@@ -137,6 +137,19 @@ TOOL_ARGUMENTS: Final = "gen_ai.tool.call.arguments"
 TOOL_RESULT: Final = "gen_ai.tool.call.result"
 EXCEPTION_MESSAGE: Final = "exception.message"
 
+# Spans made from other formats
+# "arrival" if a span's times are when its events reached us, "events" if they are the stamps of
+# the events around it, "partial" if it was shipped with a time missing. Absent if the source
+# timed the span itself.
+TIMING: Final = "agent_otel.timing"
+MESSAGES: Final = "agent_otel.messages"
+RETRIES: Final = "agent_otel.retries"
+SYNTHETIC: Final = "agent_otel.synthetic"
+# The names of the facts that this span's source cannot show, such as "exit_codes".
+UNSEEN: Final = "agent_otel.unseen"
+# In a portable file: the span belongs to no turn.
+LOOSE: Final = "agent_otel.loose"
+
 # Links
 LINK_TYPE: Final = "agent_otel.link"
 
@@ -164,6 +177,7 @@ EVENT_MCP_CONNECTION: Final = "agent_otel.mcp_server_connection"
 EVENT_PERMISSION_MODE: Final = "agent_otel.permission_mode_changed"
 EVENT_TURN_SUMMARY: Final = "agent_otel.turn_summary"
 EVENT_REVIEW: Final = "agent_otel.review"
+EVENT_CANARY: Final = "agent_otel.doctor"
 EVENT_EVALUATION: Final = "gen_ai.evaluation.result"
 
 # Metrics

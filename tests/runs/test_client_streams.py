@@ -5,10 +5,10 @@ import json
 import pytest
 
 from agent_otel import conventions as n
+from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.facts import facts_of
-from agent_otel.runs.model import TIMING
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import LiveStream, records_of
 from support.spans import TRACE, at, audited, ours, write_journal, write_lines
@@ -337,5 +337,7 @@ def test_a_live_stream_becomes_spans_with_arrival_times(journal, content_allowed
 
     assert (first.duration_ms, first.time.tool_ms, first.exit_codes) == (4000, 1000, [1])
     assert (first.usage.input_tokens, second.usage.input_tokens, second.unfinished) == (100, 10, 2)
-    assert {r.attributes[TIMING] for r in written if isinstance(r, records.Span)} == {"arrival"}
+    assert {r.attributes[names.TIMING] for r in written if isinstance(r, records.Span)} == {
+        "arrival"
+    }
     assert ("run item_1" in stored) == content_allowed

@@ -258,3 +258,17 @@ def test_spans_read_the_same_from_the_journal_and_after_shipping(path, journal, 
 
     assert audited(journal) == expected
     assert audited(tmp_path / "shipped") == expected
+
+
+def test_a_span_that_we_shipped_with_no_length_reads_back_with_none(tmp_path):
+    def instant(span_id, timing):
+        times = {"startTimeUnixNano": "5", "endTimeUnixNano": "5"}
+        marks = [{"key": "agent_otel.timing", "value": {"stringValue": timing}}]
+        return {"traceId": "a" * 32, "spanId": span_id * 16, **times, "attributes": marks}
+
+    spans = [instant("1", "partial"), instant("2", "events")]
+    file = tmp_path / "shipped.json"
+    file.write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}))
+
+    lengths = {span.span_id[0]: span.duration_ms for span in read([file]).spans()}
+    assert lengths == {"1": None, "2": 0}

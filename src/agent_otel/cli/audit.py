@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -39,6 +40,7 @@ def command(
     """
     with collection_paused(), inputs.input_errors():
         run = inputs.load(sources, everywhere, last=last, detail=portable is not None)
+        _leave_to_the_system(run)
         if portable is not None:
             _write_portable(run, portable, sources)
             if portable == files.STDOUT:
@@ -56,6 +58,13 @@ def command(
                 if sources
                 else "No runs are recorded here yet."
             )
+
+
+def _leave_to_the_system(run: Run) -> None:
+    """Freeing a million spans one by one, just before exit, takes a third of a second."""
+    cycle: list[object] = [run]
+    cycle.append(cycle)
+    gc.freeze()
 
 
 def _write_portable(run: Run, path: Path, sources: tuple[str, ...]) -> None:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from agent_otel import conventions as names
 from agent_otel.export import metrics
 from agent_otel.export.answers import Answer, Verdict
 from agent_otel.export.connection import Connection
@@ -30,7 +31,7 @@ def send_canary(target: Target, header: Header, trace_id: str) -> Answer:
     now, span_id = time_ns(), os.urandom(8).hex()
     canaries = {
         "traces": Span(trace_id, span_id, None, CANARY, now, {}, end=now),
-        "logs": Log("agent_otel.doctor", now, {}, body=CANARY),
+        "logs": Log(names.EVENT_CANARY, now, {}, body=CANARY),
         "metrics": metrics.snapshot(Reading(), header, delta=target.delta),
     }
     return _send(target, header, [canaries[target.signal]])

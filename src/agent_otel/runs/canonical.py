@@ -6,7 +6,7 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import dialects
 from agent_otel.runs.collector import LABEL_KEYS
-from agent_otel.runs.model import SYNTHETIC, Span, usage_attributes
+from agent_otel.runs.model import Span, usage_attributes
 
 _REPLACED = dialects.USAGE_KEYS | set(names.SHADOWED_USAGE.values())
 _OPERATIONS = {
@@ -33,7 +33,7 @@ def attributes_of(span: Span) -> Attributes:
         names.OUTCOME: span.outcome,
         names.PERMISSION_DECISION: span.permission,
         names.PERMISSION_BY: span.permission_by,
-        SYNTHETIC: span.origin.synthetic or None,
+        names.SYNTHETIC: span.origin.synthetic or None,
         names.UNFINISHED: True if span.state != "ended" else None,
     }
     if names.RESPONSE_MODEL not in attributes:

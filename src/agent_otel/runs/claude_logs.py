@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log
 from agent_otel.runs import dialects
-from agent_otel.runs.model import TIMING, UNSEEN, Origin, Span
+from agent_otel.runs.model import Origin, Span
 from agent_otel.runs.readers.stream import derived_id
 from agent_otel.runs.values import flag, number, text
 
@@ -50,7 +50,7 @@ def spans_from(logs: list[Log], spans: list[Span]) -> Iterator[Span]:
         root = Span(trace_id, trace_id[:16], None, dialects.CLAUDE_TURN, *times, "ok", {}, _ORIGIN)
         root.kind, root.label = "interaction", "claude-code"
         root.prompt_id, root.session_id = prompt_id, session_id
-        root.attributes[TIMING] = "events"
+        root.attributes[names.TIMING] = "events"
         if calls := [call for log in found if (call := _call(log, root))]:
             yield from (root, *calls)
 
@@ -82,7 +82,7 @@ def _call(log: Log, root: Span) -> Span | None:
             return None  # Older versions report a denial twice.
         elif flag(get("success")) is False:
             span.status = "error"
-            span.attributes[UNSEEN] = ["exit_codes"]
+            span.attributes[names.UNSEEN] = ["exit_codes"]
     else:
         return None
     return span

@@ -12,26 +12,17 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import foreign
 from agent_otel.runs import dialects
-from agent_otel.runs.model import (
-    LOOSE,
-    MESSAGES,
-    RETRIES,
-    SYNTHETIC,
-    UNSEEN,
-    Origin,
-    Span,
-    Usage,
-)
+from agent_otel.runs.model import Origin, Span, Usage
 from agent_otel.runs.values import count, identifier, integer, number, text
 
 # The attributes that facts and findings read, beyond the columns. Few spans have any.
 _NOTED: Final = frozenset(
     {
-        LOOSE,
-        MESSAGES,
-        RETRIES,
-        SYNTHETIC,
-        UNSEEN,
+        names.LOOSE,
+        names.MESSAGES,
+        names.RETRIES,
+        names.SYNTHETIC,
+        names.UNSEEN,
         names.ANCESTOR_ID,
         names.CONTEXT_MISSING,
         names.COVERAGE_RISK,
@@ -193,7 +184,7 @@ class Collector:
 def _kept_keys(present: tuple[str, ...]) -> tuple[list[str], bool]:
     """The keys that facts and findings read, and whether none of them can hold a user's text."""
     keys = [key for key in present if key in _NOTED or key.startswith(_KEPT_PREFIXES)]
-    return keys, set(keys) <= {MESSAGES, SYNTHETIC, UNSEEN, names.DURATION_MS}
+    return keys, set(keys) <= {names.MESSAGES, names.SYNTHETIC, names.UNSEEN, names.DURATION_MS}
 
 
 def read_ours(span: Span) -> None:

@@ -13,7 +13,7 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
-from agent_otel.runs.model import NO_USAGE, RETRIES, UNSEEN, Origin, Span, Usage
+from agent_otel.runs.model import NO_USAGE, Origin, Span, Usage
 from agent_otel.runs.values import count, flag, identifier, integer, number, text
 
 _OPERATIONS = {
@@ -276,12 +276,12 @@ def _claude_code(span: Span) -> None:
         else:
             span.usage = msgspec.structs.replace(span.usage, cost_usd=plain.cost_usd)
         if (attempt := count(get("attempt")) or 1) > 1:
-            attributes[RETRIES] = attempt - 1
+            attributes[names.RETRIES] = attempt - 1
     elif kind == "permission_wait":
         span.permission = {"accept": "allow", "reject": "deny"}.get(str(get("decision")))
         span.permission_by = decider(get("source"))
     elif kind == "execution" and span.status == "error" and span.exit_code is None:
-        attributes[UNSEEN] = ["exit_codes"]
+        attributes[names.UNSEEN] = ["exit_codes"]
     elif kind == "hook":
         span.label = text(get("hook_name") or get("hook_event"))
         if count(get("num_blocking")):
@@ -314,7 +314,7 @@ def _codex(span: Span) -> None:
                 span.status = "error"
             elif not flag(said.get("mcp_tool")):
                 # A command that exits with an error is still reported as a success.
-                attributes[UNSEEN] = ["exit_codes", "failed_tool_calls"]
+                attributes[names.UNSEEN] = ["exit_codes", "failed_tool_calls"]
         elif name == "codex.tool_decision":
             denied = str(said.get("decision")).lower().startswith(("denied", "abort"))
             span.permission = "deny" if denied else "allow"

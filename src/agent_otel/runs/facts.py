@@ -11,16 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import (
-    MESSAGES,
-    RETRIES,
-    SYNTHETIC,
-    UNSEEN,
-    Span,
-    Turn,
-    Usage,
-    total_usage,
-)
+from agent_otel.runs.model import Span, Turn, Usage, total_usage
 from agent_otel.runs.timing import TimeSplit, time_split
 from agent_otel.runs.values import count, prefixed, text, texts, tidied
 
@@ -237,11 +228,11 @@ def _count_noted(totals: Totals, attributes: dict[str, Any]) -> None:
     for key, value in attributes.items():
         if key == names.RETRY_OF:
             totals.retries += 1
-        elif key == SYNTHETIC:
+        elif key == names.SYNTHETIC:
             totals.synthetic |= value is True
-        elif key == RETRIES:
+        elif key == names.RETRIES:
             totals.retries += count(value) or 0
-        elif key == MESSAGES:
+        elif key == names.MESSAGES:
             totals.messages = (totals.messages or 0) + (count(value) or 0)
         elif key == names.HOOK_BLOCKED:
             totals.blocked_hooks += value is True
@@ -251,7 +242,7 @@ def _count_noted(totals: Totals, attributes: dict[str, Any]) -> None:
             totals.attributions += value != "unknown"
         elif key == names.CONTEXT_MISSING:
             totals.context_missing += texts(value)
-        elif key == UNSEEN:
+        elif key == names.UNSEEN:
             totals.unseen = list({*totals.unseen, *texts(value)} & _MAY_BE_UNSEEN)
         elif key == names.LINES_ADDED and attributes.get(names.EDIT_ACCEPTED) is not False:
             totals.lines_added = (totals.lines_added or 0) + (count(value) or 0)

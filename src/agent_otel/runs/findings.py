@@ -9,7 +9,7 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.runs.facts import error_type, failures
-from agent_otel.runs.model import RETRIES, Span, Turn
+from agent_otel.runs.model import Span, Turn
 from agent_otel.runs.timing import time_split
 from agent_otel.runs.values import count, counted, listed, number, prefixed, text, texts
 
@@ -104,7 +104,7 @@ def _retries(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
     for chain in chains:
         yield _retry_chain(turn, chain, 1 + sum(span in retried for span in chain))
     for span in marked:
-        if retries := count(span.attributes.get(RETRIES)):
+        if retries := count(span.attributes.get(names.RETRIES)):
             yield _retry_chain(turn, [span], 1 + retries)
 
 
@@ -234,7 +234,7 @@ def _waiting(turn: Turn) -> list[Finding]:
 
 # Each check, with the attributes that call for it.
 _CHECKS = (
-    (_retries, (names.RETRY_OF, RETRIES)),
+    (_retries, (names.RETRY_OF, names.RETRIES)),
     (_repeats, (names.TOOL_REPEATS, names.DECISION_REPEATS)),
     (_stated_risks, (names.CONTEXT_MISSING, names.COVERAGE_RISK, names.ERROR_ATTRIBUTION)),
 )

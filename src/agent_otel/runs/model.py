@@ -15,19 +15,6 @@ from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 
-# Attributes that only readers write.
-# "arrival" if a span's times are when its events reached us, "events" if they are the stamps of
-# the events around it, "partial" if it was shipped with a time missing. Absent if the source
-# timed the span itself.
-TIMING: Final = "agent_otel.timing"
-MESSAGES: Final = "agent_otel.messages"
-RETRIES: Final = "agent_otel.retries"
-SYNTHETIC: Final = "agent_otel.synthetic"
-# The names of the facts that this span's source cannot show, such as "exit_codes".
-UNSEEN: Final = "agent_otel.unseen"
-# In a portable file: the span belongs to no turn.
-LOOSE: Final = "agent_otel.loose"
-
 AGENT_KINDS: Final = frozenset({"interaction", "subagent", "agent"})
 # More than this does not fit into OpenTelemetry's nanoseconds.
 _LONGEST_MS: Final = 2**63 // 10**6

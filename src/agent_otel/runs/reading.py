@@ -165,6 +165,8 @@ def _read_others(others: dict[str, bool], formats: Formats, *, found_any: bool) 
     for path, named in {os.path.realpath(item[0]): item for item in others.items()}.values():
         try:
             if path == STDIN:
+                if sys.stdin is None:
+                    raise SourceError("<stdin>: it is closed.")
                 formats.read(Source(cast(io.BufferedReader, sys.stdin.buffer), "<stdin>"), None)
             else:
                 with open(path, "rb") as stream:

@@ -15,7 +15,7 @@ from agent_otel.journal.records import Attributes
 from agent_otel.runs import canonical, reading
 from agent_otel.runs.collector import Collector
 from agent_otel.runs.errors import SourceError
-from agent_otel.runs.model import TIMING, Span
+from agent_otel.runs.model import Span
 from agent_otel.runs.readers import otlp
 from agent_otel.runs.readers.clients import Clients
 from agent_otel.runs.readers.stream import Parent, derived_id
@@ -117,7 +117,7 @@ def _fill_times(spans: list[Span], start: int, end: int) -> None:
     """A span whose source gave it no length gets none, and says so. A root spans its turn."""
     for span in spans:
         if span.start is None or span.end is None:
-            span.attributes = {**span.attributes, TIMING: "partial"}
+            span.attributes = {**span.attributes, names.TIMING: "partial"}
             if span.depth == 0:
                 span.start, span.end = span.start or start, span.end or end
             span.start = span.start or span.end or start

@@ -10,7 +10,7 @@ import msgspec
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import canonical
-from agent_otel.runs.model import LOOSE, SYNTHETIC, Run, Span, Turn
+from agent_otel.runs.model import Run, Span, Turn
 from agent_otel.runs.readers.portable import Line
 from agent_otel.runs.values import iso
 
@@ -23,7 +23,7 @@ _KNOWN_KEYS = {
     names.EVALUATION_LABEL: "verdict",
     names.SKILL_NAME: "skill_name",
     names.HANDOFF_TARGET: "target_agent",
-    SYNTHETIC: "synthetic",
+    names.SYNTHETIC: "synthetic",
 }
 _RESERVED = frozenset(_KNOWN_KEYS.values())
 
@@ -86,7 +86,7 @@ def _attributes(span: Span, turn: Turn | None, content: bool) -> Attributes:
     given = {**span.content, **ours} if content and span.content else ours
     attributes = {_KNOWN_KEYS.get(k, k): value for k, value in given.items() if k not in _RESERVED}
     if turn is None:
-        attributes[LOOSE] = True
+        attributes[names.LOOSE] = True
     elif span is turn.root and turn.review:
         attributes[names.REVIEW_OUTCOME] = turn.review.outcome
         if turn.review.reason:

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from agent_otel import conventions as names
 from agent_otel.runs import counting, dialects
-from agent_otel.runs.model import LOOSE, Span, Turn
+from agent_otel.runs.model import Span, Turn
 
 _HOLDERS = frozenset(
     {"interaction", "agent", "subagent", "model", "tool", "execution", "permission_wait", "hook"}
@@ -169,7 +169,7 @@ def _belongs(found: _Group, owner: _Group) -> bool:
 def _is_work(found: _Group, *, alone: bool) -> bool:
     """Whether spans with no interaction deserve a turn. `alone`: their trace has no other."""
     top = found.spans[0]
-    if LOOSE in top.attributes:
+    if names.LOOSE in top.attributes:
         return False
     if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
         return True
@@ -182,17 +182,18 @@ def _turn(found: _Group) -> Turn:
     spans, holders = found.spans, found.holders
     root = found.head or _root(spans, holders)
     parts = [root]
-    parts += [
-        span
-        for span in spans
-        if span.noted and span.attributes.get(names.RESUMED) and span.prompt_id == root.prompt_id
-    ]
+    start = end = None
+    for span in spans:
+        if span.noted and span.attributes.get(names.RESUMED) and span.prompt_id == root.prompt_id:
+            parts.append(span)
+        if span.start is not None and (start is None or span.start < start):
+            start = span.start
+        if span.end is not None and (end is None or span.end > end):
+            end = span.end
     counting.count_once(spans, holders, resumed=len(parts) > 1)
     if root.name == dialects.CLAUDE_TURN and _ended_on_failed_request(root, spans):
         root.outcome = "failed"
     last_part = max(parts, key=lambda part: part.start or 0) if len(parts) > 1 else root
-    start = min([span.start for span in spans if span.start is not None], default=None)
-    end = max([span.end for span in spans if span.end is not None], default=None)
     return Turn(root, spans, holders, last_part, start, end, found.wrapper)
 
 

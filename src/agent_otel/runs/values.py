@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
+from math import floor
 from sys import intern
 from typing import Any
 
@@ -68,7 +69,12 @@ def mapping(value: object) -> dict[str, Any]:
 
 
 def mappings(value: object) -> list[dict[str, Any]]:
-    return [item for item in value if type(item) is dict] if type(value) is list else []
+    if type(value) is not list:
+        return []
+    for item in value:
+        if type(item) is not dict:
+            return [item for item in value if type(item) is dict]
+    return value
 
 
 def texts(value: object) -> list[str]:
@@ -98,16 +104,19 @@ def timestamp(value: object) -> int | None:
         return None
     try:
         # The two usual spellings. A float holds the seconds of one minute to the nanosecond.
-        zone = -1 if value[-1] == "Z" else -6
-        if 0 <= (seconds := float(value[17:zone])) < 60:
-            return _minute(value[:17], value[zone:]) + round(seconds * 1e9)
+        if value[-1] == "Z":
+            minute, seconds = value[:17], float(value[17:-1])
+        else:
+            minute, seconds = value[:17] + value[-6:], float(value[17:-6])
+        if 0.0 <= seconds < 60.0:
+            return _minute(minute) + floor(seconds * 1e9 + 0.5)
     except (ValueError, IndexError):
         pass
     try:
         if match := _YEAR_FIRST.fullmatch(value.strip()):
             year, month, day, hour, minute, second, fraction, hours, minutes = match.groups("00")
-            offset = f"{hours}:{minutes}" if match[8] else "Z"
-            whole = _minute(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute}:", offset)
+            offset = f"{hours}:{minutes}" if match[8] else ""
+            whole = _minute(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute}:{offset}")
             return whole + int(second + fraction[:9].ljust(9, "0"))
         # The parser of e-mail dates takes much else too, and would drop a "PM".
         if re.fullmatch(r"(\w{3}, )?\d\d? \w{3} \d{4} [\d:]+ ([+-]\d{4}|GMT|UTC?)", value):
@@ -121,10 +130,11 @@ def timestamp(value: object) -> int | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _minute(up_to_seconds: str, zone: str) -> int:
-    if not re.fullmatch(r"....-..-..[T ]..:..:(Z|[+-]..:..)", up_to_seconds + zone):
+def _minute(minute: str) -> int:
+    """An RFC 3339 time with its seconds, and a `Z`, cut out."""
+    if not re.fullmatch(r"....-..-..[T ]..:..:([+-]..:..)?", minute):
         raise ValueError("not RFC 3339")
-    return _nanoseconds(datetime.fromisoformat(f"{up_to_seconds}00{zone.replace('Z', '+00:00')}"))
+    return _nanoseconds(datetime.fromisoformat(f"{minute[:17]}00{minute[17:] or '+00:00'}"))
 
 
 def _nanoseconds(moment: datetime) -> int:

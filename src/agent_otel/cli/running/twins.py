@@ -12,7 +12,6 @@ from collections import Counter
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Attributes, Span
 from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
-from agent_otel.runs.model import TIMING, UNSEEN
 
 # The session, the kind, and the tool call's id or else the span's place among its kind.
 _Key = tuple[object, object, object]
@@ -76,7 +75,7 @@ class ClaudeTwins:
 def uncounted(span: Span) -> Span:
     """One of Codex's own spans, made into one that is neither a turn nor a call."""
     span.attributes[names.KIND] = "other"
-    for name in (*names.USAGE.values(), UNSEEN):
+    for name in (*names.USAGE.values(), names.UNSEEN):
         span.attributes.pop(name, None)
     return span
 
@@ -93,9 +92,9 @@ def _key(span: Span, kind: object, counts: Counter[object]) -> _Key:
 def _enriched(own: Span, twin: Span) -> Span:
     if CLAUDE_KINDS[own.name] == "execution":
         own.attributes[names.KIND] = "execution"
-        own.attributes.pop(UNSEEN, None)
+        own.attributes.pop(names.UNSEEN, None)
         return own
-    facts = {key: value for key, value in twin.attributes.items() if key != TIMING}
+    facts = {key: value for key, value in twin.attributes.items() if key != names.TIMING}
     # Its own span has ended, even if the stream was cut off.
     facts.pop(names.UNFINISHED, None)
     own.attributes = {**facts, **own.attributes}

@@ -12,7 +12,7 @@ from agent_otel.cli.views.lines import Piece
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import values
 from agent_otel.runs.findings import is_forced
-from agent_otel.runs.model import AGENT_KINDS, RETRIES, Span, Turn, Usage, total_usage
+from agent_otel.runs.model import AGENT_KINDS, Span, Turn, Usage, total_usage
 
 # The tone of a note that is not worth a line of its own.
 ASIDE = "aside"
@@ -171,7 +171,7 @@ def _repeats(span: Span) -> Iterator[Piece]:
         yield Piece(f"repeat {times}, no new evidence", "warn")
     if (times := values.count(get(names.TOOL_REPEATS))) and not get(names.RETRY_OF):
         yield Piece(f"repeat {times}, same arguments", "warn")
-    if times := values.count(get(RETRIES)):
+    if times := values.count(get(names.RETRIES)):
         yield Piece(f"retried {values.counted(times, 'time')}", "warn")
 
 

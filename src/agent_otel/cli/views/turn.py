@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
+from agent_otel import conventions as names
 from agent_otel.cli.terminal import duration, moment, money, number, safe
 from agent_otel.cli.views import notes
 from agent_otel.cli.views.lines import NARROWEST, Line, Piece, flowed, labelled, plain
 from agent_otel.cli.views.tree import tree
 from agent_otel.runs.facts import Facts, error_type, facts_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.model import NO_USAGE, TIMING, Span, Turn, Usage
+from agent_otel.runs.model import NO_USAGE, Span, Turn, Usage
 from agent_otel.runs.summary import has_unpriced_calls, turn_outcome
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.runs.values import counted
@@ -120,7 +121,7 @@ def time_shares(split: TimeSplit) -> list[tuple[Piece, float]]:
 
 
 def timing_caveats(turn: Turn) -> list[str]:
-    timings = {str(span.attributes.get(TIMING)) for span in turn.spans}
+    timings = {str(span.attributes.get(names.TIMING)) for span in turn.spans}
     return [said for timing, said in _TIMINGS.items() if timing in timings]
 
 

@@ -10,7 +10,7 @@ from collections import deque
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import NO_USAGE, UNSEEN, Span, Usage
+from agent_otel.runs.model import NO_USAGE, Span, Usage
 from agent_otel.runs.readers import claude_tools, claude_usage
 from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, reply, retried
 from agent_otel.runs.values import (
@@ -94,7 +94,9 @@ class ClaudeReader(StreamReader):
         self._hooks: dict[str | None, Span] = {}
 
     def feed(self, event: _Event, arrived: int | None = None) -> str | None:
-        kind = str(event.get("type") or "(none)")
+        kind = event.get("type") or "(none)"
+        if type(kind) is not str:
+            return str(kind)
         if kind == "system":
             kind = f"system {event.get('subtype')}"
         if kind in _SILENT:
@@ -162,7 +164,7 @@ class ClaudeReader(StreamReader):
 
     def _call(self, event: _Event, message: _Event) -> Span:
         """The call that a line belongs to. It began when its agent last had all it needed."""
-        key, lane = str(message.get("id") or len(self._calls)), _lane(event)
+        key, lane = f"{message.get('id') or len(self._calls)}", _lane(event)
         call = self._calls.get(key)
         if call is None:
             model = text(message.get("model"))
@@ -280,7 +282,7 @@ class ClaudeReader(StreamReader):
         turn = self._previous = self._waiting.popleft() if self._waiting else self._current(event)
         if alone:
             turn.start = None
-            turn.attributes[UNSEEN] = _NOT_IN_A_RESULT
+            turn.attributes[names.UNSEEN] = _NOT_IN_A_RESULT
         self._apply_denials(turn, mappings(event.get("permission_denials")), alone=alone)
         if (duration := number(event.get("duration_ms"))) is not None:
             turn.attributes[names.DURATION_MS] = int(duration) if duration % 1 == 0 else duration

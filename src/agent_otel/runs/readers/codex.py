@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import UNSEEN, Span, Usage, usage_since
+from agent_otel.runs.model import Span, Usage, usage_since
 from agent_otel.runs.readers import codex_legacy
 from agent_otel.runs.readers.stream import StreamReader, deny, exited, fail, keep, reply, retried
 from agent_otel.runs.values import count, integer, mapping, text
@@ -91,7 +91,7 @@ class CodexReader(StreamReader):
         if self._turn:
             return self._turn
         turn = self._open_turn()
-        turn.attributes[UNSEEN] = ["model_calls"]
+        turn.attributes[names.UNSEEN] = ["model_calls"]
         return turn
 
     def _cut_off(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import foreign
@@ -110,7 +111,7 @@ def _span(span: wire.Span, origin: Origin, collector: Collector) -> Span:
         span.name or "",
         start,
         end,
-        "error" if status and status.code in _ERROR_CODES else "ok",
+        "error" if status is not None and status.code in _ERROR_CODES else "ok",
         _attributes(span.attributes),
         origin,
     )
@@ -120,6 +121,8 @@ def _span(span: wire.Span, origin: Origin, collector: Collector) -> Span:
         elif end < start:
             found.end = None
             collector.backwards += 1
+        elif end == start and found.attributes.get(names.TIMING) == "partial":
+            found.end = None  # We shipped it with no length, because none was seen.
     if span.events:
         found.events = [
             Event(e.name or "", _time(e.time_unix_nano) or start or 0, _attributes(e.attributes))
@@ -164,11 +167,11 @@ def _time(value: Any) -> int | None:
 
 
 def _attributes(pairs: list[wire.Pair] | None) -> Attributes:
-    return {
-        pair.key: pair.value.string_value or _value(pair.value)
-        for pair in pairs or ()
-        if pair.value
-    }
+    attributes = {}
+    for pair in pairs or ():
+        if (value := pair.value) is not None:
+            attributes[pair.key] = value.string_value or _value(value)
+    return attributes
 
 
 def _value(value: wire.Value) -> Any:

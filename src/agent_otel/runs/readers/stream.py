@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import MESSAGES, RETRIES, TIMING, Origin, Span
+from agent_otel.runs.model import Origin, Span
 
 _VERBS = {"model": "chat", "tool": "execute_tool"}
 
@@ -91,7 +91,7 @@ class StreamReader:
         above = Span(trace_id, parent_id, None, "", None, None, "ok", {}, self._origin)
         above.prompt_id, above.session_id = prompt_id, self._session_id
         self._turn = self._open(above, "interaction", self.FORMAT, self._now)
-        self._turn.attributes[MESSAGES] = 0
+        self._turn.attributes[names.MESSAGES] = 0
         return self._turn
 
     def _close_turn(self, turn: Span, outcome: str | None) -> None:
@@ -116,7 +116,7 @@ class StreamReader:
             start,
             None,
             "ok",
-            {TIMING: self._timing} if self._timing else {},
+            {names.TIMING: self._timing} if self._timing else {},
             self._origin,
             (),
             kind,
@@ -156,7 +156,7 @@ class StreamReader:
 
 def reply(turn: Span, said: object) -> None:
     """Count a message from the agent to the user."""
-    turn.attributes[MESSAGES] += 1
+    turn.attributes[names.MESSAGES] += 1
     if turn.content is None:
         turn.content = {}
     message = {"role": "assistant", "parts": [{"type": "text", "content": said}]}
@@ -191,4 +191,4 @@ def deny(tool: Span) -> None:
 
 
 def retried(turn: Span) -> None:
-    turn.attributes[RETRIES] = turn.attributes.get(RETRIES, 0) + 1
+    turn.attributes[names.RETRIES] = turn.attributes.get(names.RETRIES, 0) + 1
