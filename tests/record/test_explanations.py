@@ -175,3 +175,16 @@ def test_a_review_stands_beside_the_reported_outcome(recorded):
         "agent_otel.review.outcome": "partial",
         "agent_otel.review.reason": "missed a supplier",
     }
+
+
+@pytest.mark.parametrize("disabled", [False, True])
+def test_interleaved_turns_count_their_own_repeats(disabled):
+    @agent_trace.interaction
+    def turn():
+        for _ in range(3):
+            with agent_trace.decision("next") as decision:
+                pass
+            yield decision.repeats
+
+    with capture(disabled=disabled):
+        assert list(zip(turn(), turn(), strict=True)) == [(0, 0), (1, 1), (2, 2)]

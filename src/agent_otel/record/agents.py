@@ -105,7 +105,7 @@ class Interaction(Agent):
         state = _Suspension(lineage.leaving(self, self._origin).carrier(), time.time_ns(), carried)
         return msgspec.json.encode(state).hex()
 
-    def _start_disabled(self, ambient: Context) -> None:
+    def _start_disabled(self) -> None:
         self._turn = Turn(self._recorder)
 
     def _join(self, ambient: Context) -> tuple[Scope | None, Origin | None, Turn]:

@@ -5,8 +5,6 @@ They hold references to things, such as a rule's id and version, never the thing
 
 from __future__ import annotations
 
-from opentelemetry.context import Context
-
 from agent_otel import conventions as names
 from agent_otel.record import checks
 from agent_otel.record.guard import contained
@@ -81,7 +79,7 @@ class ContextAssembly(Scope):
     def _describe(self, required: object = None) -> None:
         self._required.update(dict.fromkeys(checks.several(required)))
 
-    def _start_disabled(self, ambient: Context) -> None:
+    def _start_disabled(self) -> None:
         self._describe(*self._facts)
 
     def _ending(self) -> None:

@@ -21,7 +21,6 @@ from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
 if TYPE_CHECKING:
     from agent_otel.record.carriers import Origin
     from agent_otel.record.scope import Scope
-    from agent_otel.record.turn import Turn
 
 ENTRY = create_key("agent_otel.entry")
 # Learning the key lets one copy of the context set both the span and its entry.
@@ -55,8 +54,6 @@ class Entry(msgspec.Struct, eq=False):
     span: Span
     outer: Context
     origin: Origin | None = None
-    # With recording disabled, the turn still remembers its decisions, as the harness may ask.
-    turn: Turn | None = None
     # Lasts only while its span is open, as a plain thread's does.
     leased: bool = False
     # Its span was open when a generator was made under it, which is what counts for the generator.

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from opentelemetry.context import Context
-
 from agent_otel import conventions as names
-from agent_otel.record import audit, checks, context
+from agent_otel.record import audit, checks
 from agent_otel.record.guard import contained
 from agent_otel.record.scope import Scope, recording
 from agent_otel.record.turn import Turn
+from agent_otel.record.unrecorded import current_turn
 
 _EVALUATION = (names.EVALUATION_NAME, names.EVALUATION_SCORE, names.EVALUATION_LABEL)
 _MAX_REMEMBERED = 4096
@@ -61,10 +60,10 @@ class Decision(Scope):
         elif ids:
             self._count((self._name,), again=True)
 
-    def _start_disabled(self, ambient: Context) -> None:
-        parent, entry = self._common.get("parent"), context.entry_of(ambient)
+    def _start_disabled(self) -> None:
+        parent = self._common.get("parent")
         turn = parent._turn if isinstance(parent, Scope) else None
-        self._turn = turn or (entry.turn if entry else None) or Turn(self._recorder)
+        self._turn = turn or current_turn.get() or Turn(self._recorder)
         name, evidence = self._facts
         self._name = self._recorder.clean.name(name)
         # Disabled spans have no ids, so each handle stands for itself.

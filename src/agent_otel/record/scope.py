@@ -28,6 +28,7 @@ from agent_otel.record.draft import UNSET, Draft
 from agent_otel.record.guard import UsageError, recover, report
 from agent_otel.record.specialise import copy_hot_methods
 from agent_otel.record.turn import Turn
+from agent_otel.record.unrecorded import Unrecorded
 from agent_otel.record.use import Use
 from agent_otel.record.view import SpanView
 
@@ -84,7 +85,7 @@ class Scope(Draft):
     _totals: Totals | None = None
     _span: Span | None = None
     _links_given: int = 0
-    _entry: Entry | None = None
+    _entry: Entry | Unrecorded | None = None
     _minder: _Minder | None = None
 
     def __init_subclass__(cls) -> None:
@@ -114,7 +115,7 @@ class Scope(Draft):
             return self._span
         if self._record is None:
             return INVALID_SPAN
-        return SpanView(self) if self._entry is None else self._entry.span
+        return self._entry.span if isinstance(self._entry, Entry) else SpanView(self)
 
     def start(self, *, at: checks.Moment | None = None) -> Self:
         """Start without becoming current. Children name it with `parent=`, or run in `use()`."""
@@ -184,8 +185,12 @@ class Scope(Draft):
 
     def __enter__(self) -> Self:
         recorder = runtime.active
-        if recorder is not None and not recorder.enabled and not self._STEERS:
-            self._state = OFF
+        if recorder is not None and not recorder.enabled:
+            if not self._STEERS:
+                self._state = OFF
+            elif (entry := self._begin(context.EMPTY)) is not None:
+                self._entry = entry
+                entry.enter(sys._getframe(1))
         elif self._state == ENDED or self._entry is not None:
             report("a block", UsageError("a span is entered once; call the opener again"))
         elif (entry := self._begin(context.current())) is not None:
@@ -241,7 +246,7 @@ class Scope(Draft):
     def _started(self) -> None:
         """The span has its ids, and is about to be written as started."""
 
-    def _start_disabled(self, ambient: Context) -> None:
+    def _start_disabled(self) -> None:
         """Recording is off, but a scope that `_STEERS` must still give right answers."""
 
     def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
@@ -266,23 +271,20 @@ class Scope(Draft):
 
     # Starting
 
-    def _begin(self, ambient: Context) -> Entry | None:
+    def _begin(self, ambient: Context) -> Entry | Unrecorded | None:
         """Start, if that is still to do, and return what would make this span current."""
         if self._state == NEW:
             self._start(ambient, None)
         if self._origin is not None:
             return Entry(self, self._span or SpanView(self), ambient)
-        if self._turn is not None:  # Disabled: whatever span is current stays so.
-            span: Any = ambient.get(context.SPAN)
-            return Entry(None, span, ambient, None, self._turn)
-        return None
+        return None if self._turn is None else Unrecorded(self._turn)
 
     def _start(self, ambient: Context, at: checks.Moment | None) -> None:
         self._state = OFF
         try:
             self._recorder = recorder = runtime.active or runtime.recorder()
             if not recorder.enabled:
-                self._start_disabled(ambient)
+                self._start_disabled()
                 return
             self._clean = recorder.clean
             kind = self._KIND

@@ -13,6 +13,7 @@ from opentelemetry.context import Context, attach, detach, get_current
 
 from agent_otel.record import context
 from agent_otel.record.guard import report
+from agent_otel.record.unrecorded import Unrecorded
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
@@ -24,16 +25,24 @@ class Course:
     def __init__(self, inside: Context, scope: Scope | None = None) -> None:
         self._inside = inside
         self._scope = scope
+        self._unrecorded: Unrecorded | None = None
 
     def begin(self) -> None:
-        if self._scope is not None and (entry := self._scope._begin(self._inside)):
+        entry = None if self._scope is None else self._scope._begin(self._inside)
+        if isinstance(entry, Unrecorded):
+            self._unrecorded = entry
+        elif entry is not None:
             self._inside = entry.context()
 
     def step(self, advance: Callable[..., Any], *arguments: Any) -> Any:
         token = attach(self._inside)
+        if unrecorded := self._unrecorded:
+            unrecorded.enter()
         try:
             return advance(*arguments)
         finally:
+            if unrecorded:
+                unrecorded.leave()
             self._inside = get_current()
             detach(token)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from agent_otel.record import context
 from agent_otel.record.context import Entry
+from agent_otel.record.unrecorded import Unrecorded
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
@@ -17,7 +18,7 @@ Handle = TypeVar("Handle", bound="Scope")
 class Use(Generic[Handle]):
     def __init__(self, scope: Handle) -> None:
         self._scope = scope
-        self._entries: list[Entry] = []
+        self._entries: list[Entry | Unrecorded] = []
 
     def __enter__(self) -> Handle:
         scope = self._scope
