@@ -206,6 +206,27 @@ def test_s3_multiprocessing_loses_and_repeats_nothing(tmp_path, either, method):
 
 
 @posix_only
+def test_a_pool_worker_leaves_its_last_spans_to_a_parent_that_ships(tmp_path, collector):
+    """Else `Pool.terminate()` could kill it between a request and the saving of its answer."""
+    source = """
+        import multiprocessing
+
+        with agent_trace.interaction():
+            pool = multiprocessing.get_context("fork").Pool(1)
+            pool.apply(steps, [3])
+            pool.close()
+            pool.join()
+        os._exit(0)
+        """
+    env = {**collector.env(), "OTEL_BSP_SCHEDULE_DELAY": "600000"}
+    run(harness(tmp_path, source), env)
+    assert not collector.spans
+
+    cli("ship", env=env)
+    assert_whole(collector.spans, 4)
+
+
+@posix_only
 def test_a_worker_dies_on_sigterm_however_soon_it_comes(tmp_path, collector):
     source = """
         import multiprocessing

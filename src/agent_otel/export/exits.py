@@ -48,6 +48,12 @@ def unregister(finisher: Callable[[], None]) -> None:
         _replace_handler(_on_sigterm, signal.SIG_DFL)
 
 
+def is_pool_worker() -> bool:
+    """Whether this is a daemonic `multiprocessing` process, which its parent ends by SIGTERM."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return multiprocessing is not None and bool(multiprocessing.current_process().daemon)
+
+
 def under_way() -> bool:
     """Whether the caller is an exit hook. One that is registered now would never run."""
     main = threading.main_thread()

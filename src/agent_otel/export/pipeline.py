@@ -132,9 +132,26 @@ class Pipeline:
         self._exiting = True
         with contextlib.suppress(Exception):  # Spans that stay open are recovered as after a crash.
             self._before_exit()
-        if self._writer.bytes_written != self._finished_at:
+        # A pool tells its workers to leave and terminates them at once. One that was killed
+        # between sending and saving the answer would have its spans sent twice.
+        if exits.is_pool_worker() and self._parent_ships():
+            self._writer.secure()
+        elif self._writer.bytes_written != self._finished_at:
             self._leave(self.settings.exit_timeout)
         self._exiting = False
+
+    def _parent_ships(self) -> bool:
+        """Whether a live ancestor will find what this process wrote, and send all of it."""
+        header = self._writer.header
+        if header.parent is None or self._writer.trouble:
+            return False
+        from agent_otel.journal.reader import JournalError
+        from agent_otel.journal.series import Series
+
+        parent = Series(self.settings.folder, header.parent)
+        with contextlib.suppress(JournalError, OSError):
+            return parent.is_alive() and parent.header.destinations == header.destinations
+        return False
 
     def _leave(self, timeout: float) -> None:
         written = self._writer.bytes_written
