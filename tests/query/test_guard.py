@@ -59,7 +59,8 @@ def neighbour(tmp_path):
 
 @pytest.mark.parametrize("sql", WAYS_OUT + ALSO_REFUSED)
 def test_only_the_tables_can_be_read(sealed, neighbour, sql):
-    with pytest.raises(QueryError, match=r"^refused: |^there is no table"):
+    # DuckDB 1 cannot even parse a DELETE inside a WITH.
+    with pytest.raises(QueryError, match=r"^refused: |^there is no table|^A CTE needs a SELECT"):
         sealed.query(sql.format(**neighbour))
 
 
