@@ -28,7 +28,8 @@ def add_costs(spans: Iterable[Span], logs: Iterable[Log]) -> None:
         if log.name == dialects.CLAUDE_REQUEST:
             usage = dialects.claude_usage(log.attributes)
             if usage.cost_usd is not None:
-                costs[(_session(log), *astuple(usage)[:4])] = usage.cost_usd
+                call = (_session(log), *astuple(usage)[:4])
+                costs[call] = usage.cost_usd
     for span in spans if costs else ():
         if span.usage and span.usage.cost_usd is None and span.name.startswith(PREFIX):
             cost = costs.get((span.session_id, *astuple(span.usage)[:4]))
