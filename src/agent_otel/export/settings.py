@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import sys
@@ -21,8 +20,6 @@ from agent_otel.export.variables import Variables
 from agent_otel.journal import folders
 from agent_otel.journal.folders import Caps
 from agent_otel.version import __version__
-
-log = logging.getLogger("agent_otel")
 
 ContentMode = Literal["off", "local", "export"]
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import msgspec
 
 from agent_otel.conventions import UNFINISHED
-from agent_otel.journal import folders
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record, Span, Start
 
 _decode = msgspec.json.Decoder(Record).decode
@@ -24,14 +22,6 @@ class _Version(msgspec.Struct):
     version: int
 
 
-def files_by_writer(folder: Path) -> dict[str, list[Path]]:
-    """Each writer's files in the order written. A folder that does not exist has none."""
-    found: dict[str, list[Path]] = {}
-    for file in sorted(folder.glob(f"*.[0-9][0-9][0-9][0-9][0-9][0-9]{folders.SUFFIX}")):
-        found.setdefault(folders.writer_of(file), []).append(file)
-    return found
-
-
 def parse_header(line: bytes, where: str | os.PathLike[str]) -> Header | None:
     """The header in `line`, or None if it holds none. A newer format raises `JournalError`."""
     try:
@@ -44,11 +34,6 @@ def parse_header(line: bytes, where: str | os.PathLike[str]) -> Header | None:
         return msgspec.json.decode(line, type=Header)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-
-
-def read_header(file: Path) -> Header | None:
-    with file.open("rb") as lines:
-        return parse_header(lines.readline(), file)
 
 
 def parse(line: bytes) -> Record | None:

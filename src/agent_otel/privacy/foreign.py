@@ -138,6 +138,14 @@ def split(
     return structure, content
 
 
+def split_given(
+    attributes: Mapping[str, Any] | None, cleaner: Cleaner
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """As `split`, for what code in this process sets on a span, whose keys may be anything."""
+    named = {cleaner.name(key): value for key, value in (attributes or {}).items()}
+    return split(named, cleaner, in_process=True)
+
+
 def scrubbed(content: Mapping[str, Any], cleaner: Cleaner = _cleaner) -> dict[str, Any]:
     """Content as it may be stored once the switch allows it: capped, with secrets masked."""
     return {

@@ -133,7 +133,7 @@ class Interaction(Agent):
         if parent is not None:
             turn.remote = parent._turn.remote
             turn.identity.update(parent._turn.identity)
-            turn.owner = parent._turn.owner if parent._turn.recorder is self._recorder else None
+            turn.owner = parent._turn.owner_under(self._recorder)
         elif origin is not None and origin.prompt_id and not _is_wrapper(origin):
             turn.identify(origin.prompt_id, origin.session_id)
         elif self._left_behind is not None:

@@ -151,6 +151,12 @@ def current_scope() -> Scope | None:
     return entry.scope if entry else None
 
 
+def scope_around(parent_context: Context | None) -> Scope | None:
+    """Our nearest span around one that another library is starting in `parent_context`."""
+    entry = entry_of(get_current() if parent_context is None else parent_context)
+    return entry.scope if entry else None
+
+
 def snapshot(*, pin: bool = False) -> Context:
     """The current context, in a form that holds good later and on any thread."""
     context = current()

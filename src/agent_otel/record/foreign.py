@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 from opentelemetry import trace
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
@@ -92,13 +92,12 @@ class _JournalProcessor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             recorder = runtime.recorder()
-            entry = context.entry_of(get_current() if parent_context is None else parent_context)
-            scope = entry.scope if entry else None
+            scope = context.scope_around(parent_context)
             ids = span.get_span_context()
             identity, owner = {}, None
             if scope is not None and scope.trace_id == trace.format_trace_id(ids.trace_id):
                 identity = scope._turn.identity
-                owner = scope._turn.owner if scope._turn.recorder is recorder else None
+                owner = scope._turn.owner_under(recorder)
             self._open[ids.span_id] = (recorder, identity, owner)
             recorder.sink.write(_start(span, recorder, identity, owner))
         except Exception as error:
@@ -180,8 +179,7 @@ def _structure(
 ) -> dict[str, Any]:
     """The attributes that are structure. The others go into `content`, if it is captured."""
     clean = recorder.clean
-    named = {clean.name(key): value for key, value in (attributes or {}).items()}
-    structure, rest = foreign.split(named, clean, in_process=True)
+    structure, rest = foreign.split_given(attributes, clean)
     if recorder.captures_all:
         content.update(foreign.scrubbed(rest, clean))
     return structure

@@ -185,15 +185,17 @@ class Scope(Draft):
 
     def __enter__(self) -> Self:
         recorder = runtime.active
-        if recorder is not None and not recorder.enabled:
-            if not self._STEERS:
-                self._state = OFF
-            elif (entry := self._begin(context.EMPTY)) is not None:
-                self._entry = entry
-                entry.enter(sys._getframe(1))
-        elif self._state == ENDED or self._entry is not None:
-            report("a block", UsageError("a span is entered once; call the opener again"))
-        elif (entry := self._begin(context.current())) is not None:
+        if recorder is None or recorder.enabled:
+            if self._state == ENDED or self._entry is not None:
+                report("a block", UsageError("a span is entered once; call the opener again"))
+                return self
+            ambient = context.current()
+        elif self._STEERS:
+            ambient = context.EMPTY
+        else:
+            self._state = OFF
+            return self
+        if (entry := self._begin(ambient)) is not None:
             self._entry = entry
             entry.enter(sys._getframe(1))
         return self
@@ -331,8 +333,8 @@ class Scope(Draft):
             span_id = record.span_id
             self._origin = Origin(record.trace_id, span_id, record.flags, record.trace_state)
             self._started()
-            if turn.owner is not None and turn.recorder is recorder:
-                record.owner = turn.owner
+            if turn.owner is not None:
+                record.owner = turn.owner_under(recorder)
             self._state = OPEN
             recorder.open[span_id] = self
             started = records.Start(*astuple(record)[:_START_FIELDS])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import TracerProvider
 
@@ -20,8 +20,8 @@ _MAX_BENEATH = 32
 
 class ShadowWatcher(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        entry = context.entry_of(get_current() if parent_context is None else parent_context)
-        if entry and isinstance(call := entry.scope, model.Model) and not _is_ours(span):
+        call = context.scope_around(parent_context)
+        if isinstance(call, model.Model) and not _is_ours(span):
             if call._beneath is None:
                 call._beneath = deque(maxlen=_MAX_BENEATH)
             call._beneath.append(span)

@@ -32,6 +32,10 @@ class Turn(msgspec.Struct, eq=False):
     # The last tool call, and how many equal ones came right before it.
     last_call: tuple[Any, int] = (None, 0)
 
+    def owner_under(self, recorder: Recorder) -> str | None:
+        """After a fork or a new configuration, another writer has the owner's end."""
+        return self.owner if self.recorder is recorder else None
+
     def identify(
         self, prompt_id: object = None, session_id: object = None, user_id: object = None
     ) -> None:

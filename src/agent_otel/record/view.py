@@ -85,9 +85,7 @@ class SpanView(Span):
     def _structure(self, attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
         from agent_otel.privacy import foreign
 
-        clean = self._scope._clean
-        named = {clean.name(key): value for key, value in (attributes or {}).items()}
-        structure, content = foreign.split(named, clean, in_process=True)
+        structure, content = foreign.split_given(attributes, self._scope._clean)
         for key, value in content.items():
             self._scope._capture(key, value)
         return structure
