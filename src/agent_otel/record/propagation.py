@@ -124,10 +124,11 @@ def _arrive(
     return Carried(function, Entry(None, span, context.EMPTY, origin).context())
 
 
-def bind(work: Work) -> Work:
+def bind(function_or_generator: Work) -> Work:
     """Tie a function, generator or coroutine to the current span, wherever it later runs."""
     from agent_otel.record import decorators, stepping
 
+    work = function_or_generator
     inside = context.snapshot(pin=inspect.isgenerator(work) or inspect.isasyncgen(work))
 
     def tie(running: Any, *_call: object) -> Any:
