@@ -98,6 +98,16 @@ def context(size):
     return once
 
 
+def decision(size):
+    evidence = [agent_trace.tool("query").start() for _ in range(size)]
+
+    def once():
+        with agent_trace.decision("next", evidence=evidence) as made:
+            made.choose("retry", confidence=0.6)
+
+    return once
+
+
 def pool_task(size):
     pool = ThreadPoolExecutor(2)
     submit = ThreadPoolExecutor.submit
@@ -130,6 +140,8 @@ CASES = [
     ("Decorated generator, 1 / 1,000 items", generator, 1, 1000, {}),
     ("Tool, wait and 1 / 100 executions", tool_call, 1, 100, {}),
     ("The same with metrics and events on", tool_call, 1, 100, SIGNALS),
+    ("The same with retention on", tool_call, 1, 100, {"AGENT_OTEL_RETAIN": "10%"}),
+    ("Decision, 1 / 100 spans as evidence", decision, 1, 100, {}),
     ("Context assembly, 3 / 100 references", context, 3, 100, {}),
     ("Thread pool, 1 / 100 tasks", pool_task, 1, 100, {}),
     ("Subprocess, 10 / 200 variables", child_process, 10, 200, {}),
