@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from agent_otel.testing import capture
+from support.collector import Collector
 from support.isolation import inherited_names
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,3 +25,23 @@ def recorded():
     """The spans that this test records in its own process."""
     with capture() as spans:
         yield spans
+
+
+@pytest.fixture
+def collector():
+    with Collector() as collector:
+        yield collector
+
+
+@pytest.fixture(params=["http/protobuf", "grpc"])
+def either(request):
+    """A collector of each transport in turn."""
+    with Collector(request.param) as collector:
+        yield collector
+
+
+@pytest.fixture
+def down():
+    """A collector that refuses connections until `listen()`."""
+    with Collector(listening=False) as collector:
+        yield collector

@@ -11,18 +11,19 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
 
-from agent_otel.record import checks, context, host, runtime
-from agent_otel.record.agents import Interaction, Subagent
-from agent_otel.record.assembly import Compaction, ContextAssembly
-from agent_otel.record.audit import mcp_connection, permission_mode_changed, review
+from agent_otel.record import checks, context, runtime
+from agent_otel.record.audit_events import mcp_connection, permission_mode_changed, review
 from agent_otel.record.guard import report
-from agent_otel.record.inert import NO_SPAN
-from agent_otel.record.judgements import Decision, Evaluation
-from agent_otel.record.model import Model
-from agent_otel.record.propagation import Detached, bind, carrier, child_env
+from agent_otel.record.kinds.agents import Interaction, Subagent
+from agent_otel.record.kinds.context_assembly import Compaction, ContextAssembly
+from agent_otel.record.kinds.decisions import Decision, Evaluation
+from agent_otel.record.kinds.model_calls import Model
+from agent_otel.record.kinds.noop import NO_SPAN
+from agent_otel.record.kinds.steps import Handoff, Skill, Step
+from agent_otel.record.kinds.tools import Execution, Hook, PermissionWait, Tool
+from agent_otel.record.otel import host
+from agent_otel.record.propagation.explicit import Detached, bind, carrier, child_env
 from agent_otel.record.scope import Scope
-from agent_otel.record.steps import Handoff, Skill, Step
-from agent_otel.record.tools import Execution, Hook, PermissionWait, Tool
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -100,11 +101,11 @@ def _opener(function: Callable[_Arguments, _Handle]) -> _Opener[_Arguments, _Han
 
 def _bare(scope: _Handle) -> _Handle:
     """Decorate the opener's first argument, if that is a function. The usual call skips this."""
-    first = scope._facts[0]
+    first = scope._arguments[0]
     # A class method is not callable, and a mock is no function.
     if not (callable(first) or hasattr(type(first), "__get__")) or checks.is_mock(first):
         return scope
-    scope._facts = (None, *scope._facts[1:])
+    scope._arguments = (None, *scope._arguments[1:])
     return cast(_Handle, scope(first))
 
 

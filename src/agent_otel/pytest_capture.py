@@ -13,19 +13,20 @@ import pytest
 from msgspec.structs import replace
 
 from agent_otel import conventions as names
-from agent_otel.cli import tabular, verdicts
-from agent_otel.cli.views.turn import tree_lines, turn_lines
-from agent_otel.export.settings import Settings, load
-from agent_otel.export.targets import SIGNALS
+from agent_otel.cli import tabular
 from agent_otel.record import runtime
 from agent_otel.runs import reading
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.model import Run, Span
 from agent_otel.runs.rules import file as rule_file
 from agent_otel.runs.rules.judge import Verdict, judge
+from agent_otel.runs.spans import Run, Span
 from agent_otel.runs.sql.database import Data, with_tables
 from agent_otel.runs.sql.limits import ROWS
+from agent_otel.settings.endpoints import SIGNALS
+from agent_otel.settings.options import Settings, load
+from agent_otel.views import verdicts
+from agent_otel.views.turn import tree_lines, turn_lines
 
 _WIDTH = 100
 _TURNS_SHOWN = 5

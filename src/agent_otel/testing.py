@@ -19,10 +19,10 @@ from msgspec.structs import replace
 
 from agent_otel import conventions as names
 from agent_otel.export.health import Health
-from agent_otel.export.settings import load
 from agent_otel.journal import reader
 from agent_otel.journal.records import STATUS_ERROR, Log, Record, Span, encode
 from agent_otel.record import runtime
+from agent_otel.settings.options import load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -62,7 +62,7 @@ def test_spans_go_in_the_background_while_the_turn_is_open(tmp_path, collector):
         wait_until(lambda: len(collector.spans) == 5)
 
 
-def test_u4_no_endpoint_means_no_network_and_no_thread(tmp_path):
+def test_no_endpoint_means_no_network_and_no_thread(tmp_path):
     source = """
         used = []
         sys.addaudithook(lambda event, _: event.startswith("socket.") and used.append(event))
@@ -91,7 +91,7 @@ def test_a_first_span_loads_no_exporter(tmp_path, collector):
         ("TRACES_HEADERS", "authorization=Bearer%20made-up"),
     ],
 )
-def test_u23_the_authorization_header_arrives_and_is_never_stored(
+def test_the_authorization_header_arrives_and_is_never_stored(
     tmp_path, journal, either, variable, value
 ):
     netrc = tmp_path / "netrc"
@@ -110,7 +110,7 @@ def test_a_login_in_the_url_becomes_a_header(tmp_path, journal, collector):
     assert b"127.0.0.1" not in journal_bytes(journal)
 
 
-def test_u24_parent_and_child_post_under_the_same_prefix(tmp_path, collector):
+def test_parent_and_child_post_under_the_same_prefix(tmp_path, collector):
     child = harness(tmp_path, "turn(1)", "child.py")
     source = f"""
         with agent_trace.interaction():
@@ -155,7 +155,7 @@ def test_mutual_tls_with_a_private_authority(tmp_path, protocol):
     assert_whole(collector.spans, 22)
 
 
-def test_u22_the_console_exporter_writes_otlp_json_to_stderr(tmp_path, collector):
+def test_the_console_exporter_writes_otlp_json_to_stderr(tmp_path, collector):
     for exporter in ("console", "otlp,console"):
         done = run(
             harness(tmp_path, "turn(1)"), {**collector.env(), "OTEL_TRACES_EXPORTER": exporter}
@@ -183,13 +183,13 @@ def test_content_leaves_only_if_it_was_recorded_for_export(tmp_path, journal, co
     )
 
 
-def test_u3_on_lambda_a_turn_is_delivered_before_the_handler_returns(tmp_path, collector):
+def test_on_lambda_a_turn_is_delivered_before_the_handler_returns(tmp_path, collector):
     env = {**collector.env(), "AWS_LAMBDA_FUNCTION_NAME": "f", "OTEL_BSP_SCHEDULE_DELAY": "600000"}
     run(harness(tmp_path, "turn(); os._exit(0)"), env)
     assert_whole(collector.spans, 11)
 
 
-def test_u3_another_librarys_span_around_the_turn_is_delivered_too(tmp_path, collector):
+def test_another_librarys_span_around_the_turn_is_delivered_too(tmp_path, collector):
     source = """
         from opentelemetry import trace
         agent_otel.configure(export="sync")
@@ -214,7 +214,7 @@ def test_reconfiguring_sends_each_turn_to_the_endpoint_of_its_time(tmp_path, col
     assert second.requests[0].headers["x-team"] == "a"
 
 
-def test_s13_a_burst_from_many_threads_is_delivered_whole(tmp_path, collector):
+def test_a_burst_from_many_threads_is_delivered_whole(tmp_path, collector):
     source = """
         threads = [threading.Thread(target=turn, args=(2999,)) for _ in range(4)]
         for thread in threads:

@@ -29,7 +29,7 @@ def flushed(tmp_path, env, timeout=30):
         (Reply(400, message="\x1b[2J unknown tenant made-up-key"), "unknown tenant [redacted]"),
     ],
 )
-def test_s5_s7_a_refusal_is_a_failure_and_the_spans_are_kept(tmp_path, collector, reply, cause):
+def test_a_refusal_is_a_failure_and_the_spans_are_kept(tmp_path, collector, reply, cause):
     collector.respond = lambda request: reply
     env = {**collector.env(), "OTEL_EXPORTER_OTLP_HEADERS": "authorization=Bearer made-up-key"}
     facts = flushed(tmp_path, env)
@@ -45,7 +45,7 @@ def test_s5_s7_a_refusal_is_a_failure_and_the_spans_are_kept(tmp_path, collector
     assert_whole(collector.spans, 11)
 
 
-def test_s5_a_collector_that_always_crashes_loses_nothing(tmp_path, either):
+def test_a_collector_that_always_crashes_loses_nothing(tmp_path, either):
     either.respond = lambda request: Reply(500)
     facts = flushed(tmp_path, either.env(), timeout=2)
     assert (facts["flushed"], facts["rejected"], facts["waiting"]) == (False, 0, 11)
@@ -67,7 +67,7 @@ def test_a_collector_that_starts_to_call_everything_invalid_loses_nothing(tmp_pa
     assert_whole(collector.spans, 22)
 
 
-def test_s6_flush_returns_in_time_from_a_silent_collector(tmp_path, either):
+def test_flush_returns_in_time_from_a_silent_collector(tmp_path, either):
     either.respond = lambda request: SILENCE
     facts = flushed(tmp_path, either.env(), timeout=0.5)
     assert (facts["flushed"], facts["waiting"]) == (False, 11)
@@ -75,7 +75,7 @@ def test_s6_flush_returns_in_time_from_a_silent_collector(tmp_path, either):
     assert "did not answer" in facts["last_error"]
 
 
-def test_s8_a_partial_rejection_is_counted_and_not_sent_again(tmp_path, either):
+def test_a_partial_rejection_is_counted_and_not_sent_again(tmp_path, either):
     either.script.append(Reply(rejected=4, message="too old"))
     source = """
         turn()
@@ -100,7 +100,7 @@ LARGE = """
 NO_LENGTH_LIMIT = {"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "10000000"}
 
 
-def test_s9_a_batch_that_is_too_large_is_split(tmp_path, either):
+def test_a_batch_that_is_too_large_is_split(tmp_path, either):
     either.respond = lambda request: Reply(413) if request.size > 1 << 20 else None
     command = harness(tmp_path, LARGE.format(sizes=[500_000] * 10))
     assert reported(command, {**either.env(), **NO_LENGTH_LIMIT})["flushed"]
@@ -108,7 +108,7 @@ def test_s9_a_batch_that_is_too_large_is_split(tmp_path, either):
     assert [len(span["attributes"]["text"]) for span in either.spans[:10]] == [500_000] * 10
 
 
-def test_s10_a_span_that_is_too_large_is_shortened_and_marked(tmp_path, either):
+def test_a_span_that_is_too_large_is_shortened_and_marked(tmp_path, either):
     either.respond = lambda request: Reply(413) if request.size > 4 << 20 else None
     command = harness(tmp_path, LARGE.format(sizes=[1] * 5 + [5_000_000] + [1] * 4))
     assert reported(command, {**either.env(), **NO_LENGTH_LIMIT})["flushed"]
@@ -125,7 +125,7 @@ def test_a_batch_that_fails_halfway_through_its_parts_repeats_none(tmp_path, col
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_s11_retry_after_is_obeyed(tmp_path, either, status):
+def test_retry_after_is_obeyed(tmp_path, either, status):
     either.script.append(Reply(status, retry_after=1))
     assert flushed(tmp_path, either.env())["flushed"]
     first, second = either.requests
@@ -133,14 +133,14 @@ def test_s11_retry_after_is_obeyed(tmp_path, either, status):
     assert_whole(either.spans, 11)
 
 
-def test_s11_a_long_retry_after_holds_up_neither_flush_nor_exit(tmp_path, collector):
+def test_a_long_retry_after_holds_up_neither_flush_nor_exit(tmp_path, collector):
     collector.respond = lambda request: Reply(429, retry_after=600)
     source = "turn(); report(flushed=agent_trace.flush(100))"
     facts = reported(harness(tmp_path, source), collector.env(), timeout=25)
     assert (facts["flushed"], facts["waiting"], len(collector.requests)) == (False, 11, 1)
 
 
-def test_s12_an_outage_is_said_once_and_ridden_out_in_the_background(tmp_path, collector):
+def test_an_outage_is_said_once_and_ridden_out_in_the_background(tmp_path, collector):
     collector.script.extend([Reply(503), Reply(hang_up=True), Reply(503), Reply(503), Reply(503)])
     env = {**collector.env(), "OTEL_BSP_SCHEDULE_DELAY": "20"}
     with started(harness(tmp_path, "turn(); pause()"), env) as process:
@@ -150,7 +150,7 @@ def test_s12_an_outage_is_said_once_and_ridden_out_in_the_background(tmp_path, c
     assert_whole(collector.spans, 11)
 
 
-def test_s12_spans_arrive_when_a_collector_that_was_down_starts(tmp_path, down):
+def test_spans_arrive_when_a_collector_that_was_down_starts(tmp_path, down):
     source = "turn(); agent_trace.flush(0.5); pause(); report(flushed=agent_trace.flush())"
     with started(harness(tmp_path, source), down.env()) as process:
         down.listen()
@@ -190,7 +190,7 @@ def test_a_backend_that_ignores_metrics_does_not_hold_up_traces(tmp_path, collec
         wait_until(lambda: len(collector.spans) == 22)
 
 
-def test_s30_the_timeout_is_read_in_seconds(tmp_path, collector):
+def test_the_timeout_is_read_in_seconds(tmp_path, collector):
     collector.script.append(SILENCE)
     facts = flushed(tmp_path, {**collector.env(), "OTEL_EXPORTER_OTLP_TIMEOUT": "0.5"}, timeout=8)
     assert facts["flushed"]

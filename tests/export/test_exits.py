@@ -21,7 +21,7 @@ OPEN_SPANS = ["execute_tool bash", "interaction"]
 
 
 @pytest.mark.parametrize("sender", ["ship", "the next process"])
-def test_s1_what_a_killed_process_left_is_delivered(tmp_path, collector, sender):
+def test_what_a_killed_process_left_is_delivered(tmp_path, collector, sender):
     env = {**collector.env(), "OTEL_BSP_SCHEDULE_DELAY": "600000"}
     run(harness(tmp_path, INSIDE_A_TURN.format("os._exit(9)")), env, expect=9)
     for _ in range(2):
@@ -45,7 +45,7 @@ def test_a_live_process_keeps_its_open_spans_until_it_is_killed(tmp_path, collec
 
 
 @posix_only
-def test_s1_sigterm_flushes_and_then_kills(tmp_path, either):
+def test_sigterm_flushes_and_then_kills(tmp_path, either):
     with started(harness(tmp_path, INSIDE_A_TURN.format("pause()")), either.env()) as process:
         process.terminate()
         assert process.wait() == -signal.SIGTERM
@@ -111,7 +111,7 @@ def test_an_exit_through_the_blocks_delivers_them_ended(tmp_path, collector, way
     assert unfinished(collector.spans) == []
 
 
-def test_s2_a_root_that_is_open_at_exit_is_ended_and_sent(tmp_path, either):
+def test_a_root_that_is_open_at_exit_is_ended_and_sent(tmp_path, either):
     source = """
         root = agent_trace.interaction().start()
         with root.use():
@@ -140,14 +140,14 @@ def seconds_to_exit(tmp_path, env):
     return time.monotonic() - began, said
 
 
-def test_s4_exit_gives_up_on_a_refusal_with_one_line(tmp_path, journal, down):
+def test_exit_gives_up_on_a_refusal_with_one_line(tmp_path, journal, down):
     seconds, said = seconds_to_exit(tmp_path, down.env())
     assert seconds < 7
     assert said.count("\n") == 1
     assert f"Kept in {journal}: 11 spans. Send with `agent-otel ship`" in said
 
 
-def test_s4_exit_gives_up_on_silence(tmp_path, either):
+def test_exit_gives_up_on_silence(tmp_path, either):
     either.respond = lambda request: SILENCE
     seconds, said = seconds_to_exit(tmp_path, either.env())
     assert seconds < 9
@@ -199,7 +199,7 @@ WORKERS = """
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
-def test_s3_multiprocessing_loses_and_repeats_nothing(tmp_path, either, method):
+def test_multiprocessing_loses_and_repeats_nothing(tmp_path, either, method):
     run(harness(tmp_path, WORKERS.format(method=method, tasks=None)), either.env())
     assert_whole(either.spans, 8)
     assert (len({span["trace_id"] for span in either.spans}), unfinished(either.spans)) == (1, [])
@@ -256,7 +256,7 @@ def test_a_worker_dies_on_sigterm_however_soon_it_comes(tmp_path, collector):
 
 
 @posix_only
-def test_u1_workers_deliver_although_their_parent_records_nothing(tmp_path, collector):
+def test_workers_deliver_although_their_parent_records_nothing(tmp_path, collector):
     source = """
         import multiprocessing
 
@@ -270,7 +270,7 @@ def test_u1_workers_deliver_although_their_parent_records_nothing(tmp_path, coll
 
 
 @posix_only
-def test_u2_a_forked_worker_exports_by_itself_and_repeats_nothing(tmp_path, either):
+def test_a_forked_worker_exports_by_itself_and_repeats_nothing(tmp_path, either):
     source = """
         turn(1)
         agent_trace.flush()

@@ -22,7 +22,7 @@ def test_random_kills_and_faults_lose_no_span_and_orphan_none(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_u26_memory_stays_level_while_the_collector_is_down(tmp_path):
+def test_memory_stays_level_while_the_collector_is_down(tmp_path):
     from benchmarks import limits
 
     # Nearly all of the growth is the exporter's import. These records, if kept, would add 40 MB.

@@ -103,7 +103,7 @@ APP = """
 """
 
 
-def test_u7_answers_streamed_after_their_handlers_returned(tmp_path):
+def test_answers_streamed_after_their_handlers_returned(tmp_path):
     for module in ("fastapi", "uvicorn", "anthropic"):
         pytest.importorskip(module)
     routes = ["async", "sync", "generator"] * 5

@@ -114,7 +114,7 @@ def test_a_servers_work_nests_under_the_call_that_asked_for_it(exchange):
     assert failed["name"] == "execute_tool broken"
 
 
-def test_u22_a_stdio_server_writes_only_its_replies_even_when_export_fails(tmp_path):
+def test_a_stdio_server_writes_only_its_replies_even_when_export_fails(tmp_path):
     client = {"name": "test", "version": "1"}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
     requests = [

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.privacy.scrub import scrub
-from agent_otel.privacy.values import Cleaner
 
 BODY = "Ab3dEf6hIj9lMn2pQr5tUv8xYz1bCd4fGh7j"
 PREFIXES = [

@@ -36,7 +36,7 @@ async def produce_async():
         yield 2
 
 
-def test_s19_a_block_in_a_plain_generator_does_not_capture_its_consumer(recorded):
+def test_a_block_in_a_plain_generator_does_not_capture_its_consumer(recorded):
     with agent_trace.interaction():
         for _ in produce():
             mark("consumer")
@@ -67,7 +67,7 @@ def test_a_plain_generator_finds_its_block_wherever_it_is_resumed(recorded, resu
     assert recorded.one("step own").parent_id == recorded.one("tool").span_id
 
 
-def test_s20_breaking_out_of_an_async_generator_leaves_no_trace_in_the_caller(recorded, caplog):
+def test_breaking_out_of_an_async_generator_leaves_no_trace_in_the_caller(recorded, caplog):
     async def run():
         with agent_trace.interaction():
             async for _ in produce_async():
@@ -126,7 +126,7 @@ def test_a_block_may_be_left_on_another_thread(recorded, caplog):
 
 
 @pytest.mark.parametrize("make_pool", [ThreadPoolExecutor, ThreadPool])
-def test_s22_u8_a_pool_carries_the_context_of_each_task(recorded, make_pool):
+def test_a_pool_carries_the_context_of_each_task(recorded, make_pool):
     with agent_trace.interaction(agent="a"):
         pool = make_pool(1)
         list(pool.map(mark, "12"))
@@ -217,7 +217,7 @@ def test_a_new_trace_links_back_and_has_its_own_prompt_id(recorded):
     assert second.attributes["prompt.id"] != "p" and second.attributes["session.id"] == "s"
 
 
-def test_s23_an_interaction_joins_traceparent_unless_given_a_parent(recorded, monkeypatch):
+def test_an_interaction_joins_traceparent_unless_given_a_parent(recorded, monkeypatch):
     monkeypatch.setenv("TRACEPARENT", f"00-{TRACE}-{PARENT}-00")
     monkeypatch.setenv("TRACESTATE", "vendor=1")
     monkeypatch.setenv("AGENT_OTEL_PROMPT_ID", "inherited")
@@ -262,7 +262,7 @@ def test_sampling_sets_only_the_flag_and_children_inherit_it(monkeypatch):
         assert span.flags == (int(span.trace_id[16:], 16) < 2**62)
 
 
-def test_u26_turns_that_each_start_the_next_are_released(recorded):
+def test_turns_that_each_start_the_next_are_released(recorded):
     turns = weakref.WeakSet()
 
     def turn(left, done):

@@ -111,7 +111,7 @@ def test_every_opener_decorates_every_kind_of_callable(opener, called, disabled)
     assert inspect.isasyncgenfunction(Agent().async_generator)
 
 
-def test_s21_a_generators_span_covers_its_iteration(recorded):
+def test_a_generators_span_covers_its_iteration(recorded):
     @agent_trace.step
     def slow():
         time.sleep(0.05)
@@ -144,7 +144,7 @@ def test_a_decorated_generator_is_never_current_for_its_consumer(recorded):
 
 
 @pytest.mark.parametrize("opener", [agent_trace.step, agent_trace.interaction])
-def test_u7_a_generator_belongs_to_the_span_that_made_it(recorded, opener):
+def test_a_generator_belongs_to_the_span_that_made_it(recorded, opener):
     @opener
     async def answer():
         yield "a"
@@ -161,7 +161,7 @@ def test_u7_a_generator_belongs_to_the_span_that_made_it(recorded, opener):
     assert child.parent_id == root.span_id and child.end > root.end
 
 
-def test_u14_send_throw_and_close_reach_an_async_generator(recorded):
+def test_send_throw_and_close_reach_an_async_generator(recorded):
     seen = []
 
     @agent_trace.step
@@ -189,7 +189,7 @@ def test_u14_send_throw_and_close_reach_an_async_generator(recorded):
     assert recorded.outline() == ["step talk outcome=cancelled"]
 
 
-def test_u14_a_decorated_async_generator_serves_as_a_context_manager(recorded):
+def test_a_decorated_async_generator_serves_as_a_context_manager(recorded):
     @contextlib.asynccontextmanager
     @agent_trace.step
     async def lenient():
@@ -205,9 +205,7 @@ def test_u14_a_decorated_async_generator_serves_as_a_context_manager(recorded):
 
 
 @pytest.mark.parametrize("keep_until_shutdown", [False, True])
-def test_u5_an_abandoned_async_generator_ends_once_and_quietly(
-    recorded, caplog, keep_until_shutdown
-):
+def test_an_abandoned_async_generator_ends_once_and_quietly(recorded, caplog, keep_until_shutdown):
     kept, cleaned = [], []
 
     @agent_trace.subagent
@@ -247,7 +245,7 @@ def test_a_function_that_returns_a_coroutine_is_traced_until_that_finishes(recor
     ]
 
 
-def test_u13_an_async_generator_keeps_its_kind_and_its_span_covers_the_iteration(recorded):
+def test_an_async_generator_keeps_its_kind_and_its_span_covers_the_iteration(recorded):
     @agent_trace.step
     async def slow():
         yield 1

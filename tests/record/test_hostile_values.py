@@ -47,7 +47,7 @@ VALUES = {
 
 
 @pytest.mark.parametrize("make", VALUES.values(), ids=VALUES)
-def test_s14_to_s17_any_value_is_recorded_in_bounded_form(make):
+def test_any_value_is_recorded_in_bounded_form(make):
     value = make()
     with (
         capture(content="local") as recorded,
@@ -65,7 +65,7 @@ def test_s14_to_s17_any_value_is_recorded_in_bounded_form(make):
     assert {"k", "agent_otel.tool.argument.k"} <= recorded.one("tool").attributes.keys()
 
 
-def test_s10_s14_s15_s16_repaired_values_reach_the_collector(tmp_path):
+def test_repaired_values_reach_the_collector(tmp_path):
     source = """
         import time
         with agent_trace.interaction():
@@ -84,7 +84,7 @@ def test_s10_s14_s15_s16_repaired_values_reach_the_collector(tmp_path):
     assert attributes["long"].endswith("[shortened]") and attributes["agent_otel.shortened"]
 
 
-def test_s24_our_attributes_survive_the_limit_whenever_they_are_set(recorded):
+def test_our_attributes_survive_the_limit_whenever_they_are_set(recorded):
     with agent_trace.interaction("p"), agent_trace.model("m") as call:
         call.annotate(**{f"extra.{n}": n for n in range(201)})
         call.usage(input_tokens=7)
@@ -96,7 +96,7 @@ def test_s24_our_attributes_survive_the_limit_whenever_they_are_set(recorded):
     assert len(span.attributes) == 128 and len(kept) + span.dropped_attributes == 201
 
 
-def test_s25_decisions_and_errors_survive_the_event_limit(recorded):
+def test_decisions_and_errors_survive_the_event_limit(recorded):
     with pytest.raises(OSError), agent_trace.step("busy") as step:
         step.event("decision")
         for _ in range(200):
@@ -113,7 +113,7 @@ def test_s25_decisions_and_errors_survive_the_event_limit(recorded):
     assert len(span.events) + span.dropped_events == 203
 
 
-def test_u17_u18_recording_a_value_has_no_side_effects():
+def test_recording_a_value_has_no_side_effects():
     class Request:
         async def json(self):
             raise AssertionError
@@ -139,7 +139,7 @@ def test_u17_u18_recording_a_value_has_no_side_effects():
 
 
 @pytest.mark.parametrize("limit", [20, 200, 3000])
-def test_u19_shortened_content_fits_and_is_still_json(monkeypatch, limit):
+def test_shortened_content_fits_and_is_still_json(monkeypatch, limit):
     monkeypatch.setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", str(limit))
     messages = [{"role": "user", "content": 'say "hi"\n' * 90}] * 40
     with capture(content="export") as recorded:

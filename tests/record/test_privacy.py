@@ -53,9 +53,7 @@ with agent_trace.interaction(prompt=f"private-prompt {{KEY}}") as turn:
         ({"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "span_only"}, PLACES, PLACES),
     ],
 )
-def test_s27_u16_content_goes_only_where_asked_and_keys_go_nowhere(
-    tmp_path, journal, env, stored, sent
-):
+def test_content_goes_only_where_asked_and_keys_go_nowhere(tmp_path, journal, env, stored, sent):
     with Collector() as collector:
         signals = ("traces", "logs", "metrics")
         done = run(script(tmp_path, HARNESS), env={**collector.env(*signals), **env})
@@ -69,7 +67,7 @@ def test_s27_u16_content_goes_only_where_asked_and_keys_go_nowhere(
     assert "'gen_ai.usage.input_tokens': 5" in exported
 
 
-def test_u15_arguments_are_recorded_as_they_were_at_the_call():
+def test_arguments_are_recorded_as_they_were_at_the_call():
     @agent_trace.tool
     def call(request):
         request["added_later"] = "plain words"
@@ -126,7 +124,7 @@ def test_a_field_hidden_from_the_repr_of_the_arguments_is_not_captured():
     assert recorded.spans[0].content == {"gen_ai.tool.call.arguments": '{"query":"q"}'}
 
 
-def test_u16_counts_and_identifiers_that_mention_tokens_keep_their_values(recorded):
+def test_counts_and_identifiers_that_mention_tokens_keep_their_values(recorded):
     facts = {
         "gen_ai.usage.input_tokens": 5,
         "gen_ai.request.max_tokens": 9,

@@ -33,7 +33,7 @@ def test_an_exception_gives_its_class_and_place_but_not_its_message(recorded):
 
 
 @pytest.mark.parametrize("content", ["off", "local"])
-def test_s18_an_exception_that_cannot_be_printed_propagates(content):
+def test_an_exception_that_cannot_be_printed_propagates(content):
     class Unprintable(Exception):
         def __str__(self):
             raise RuntimeError
@@ -53,7 +53,7 @@ def test_s18_an_exception_that_cannot_be_printed_propagates(content):
         (SystemExit(0), "interaction"),
     ],
 )
-def test_s28_cancellation_differs_from_success_and_from_error(recorded, error, line):
+def test_cancellation_differs_from_success_and_from_error(recorded, error, line):
     leave_with(error)
     assert recorded.outline() == [line]
 
@@ -62,7 +62,7 @@ def test_s28_cancellation_differs_from_success_and_from_error(recorded, error, l
     ("expected", "error", "outcome"),
     [([Pause], Pause(), "suspended"), ({Answer: "completed"}, Answer(), "completed")],
 )
-def test_u27_an_expected_exception_is_an_outcome(expected, error, outcome):
+def test_an_expected_exception_is_an_outcome(expected, error, outcome):
     with capture(expected=expected) as recorded:
         leave_with(error)
     assert recorded.outline() == [f"interaction outcome={outcome}"]
@@ -85,7 +85,7 @@ def test_a_stated_outcome_and_failure_stand_when_an_exception_follows(recorded):
     assert recorded.outline() == ["interaction outcome=partial error=QUOTA"]
 
 
-def test_u28_a_result_that_reports_an_error_fails_its_tool(recorded):
+def test_a_result_that_reports_an_error_fails_its_tool(recorded):
     result = {"isError": True, "content": []}
     assert agent_trace.tool("mcp")(lambda: result)() is result
     assert recorded.outline() == ["execute_tool mcp error=tool_error"]

@@ -23,7 +23,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from agent_otel.export.otlp_json import from_json
+from agent_otel.otlp.json_mapping import from_json
 from support.collector import FLATTEN
 from support.processes import SHARED
 

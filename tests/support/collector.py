@@ -25,7 +25,7 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
-from agent_otel.export.otlp_json import from_json, to_json
+from agent_otel.otlp.json_mapping import from_json, to_json
 
 SERVICES = {
     "traces": (trace_service_pb2, "Trace", "rejected_spans"),

@@ -8,8 +8,8 @@ import sys
 from click.testing import CliRunner
 
 from agent_otel.cli.main import _group
-from agent_otel.export.settings import load
 from agent_otel.record import runtime
+from agent_otel.settings.options import load
 from support.processes import ROOT, run
 
 SUPPLIER_HEALTH = ROOT / "examples" / "supplier_health"

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from agent_otel.cli.views.turn import tree_lines, turn_lines
+from agent_otel.views.turn import tree_lines, turn_lines
 from support.viewed import HOSTILE, deep_turn, span, turn_of, wide_turn
 
 

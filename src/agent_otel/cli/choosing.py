@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from agent_otel.cli.sources import InputError
-from agent_otel.runs.model import Turn
-from agent_otel.runs.values import listed
+from agent_otel.runs.coerce import listed
+from agent_otel.runs.spans import Turn
 
 
 def one_turn(turns: list[Turn], prefix: str) -> Turn:

@@ -14,19 +14,20 @@ from typing import Any
 import msgspec
 
 from agent_otel.cli import sources as inputs
-from agent_otel.cli import tabular, terminal, verdicts
-from agent_otel.cli.views.turn import turn_lines
+from agent_otel.cli import tabular, terminal
 from agent_otel.runs import reading
 from agent_otel.runs.audit import audit_of
+from agent_otel.runs.coerce import counted, iso
 from agent_otel.runs.errors import SourceError
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
-from agent_otel.runs.model import Run
 from agent_otel.runs.rules import file as rule_file
 from agent_otel.runs.rules.judge import judge
+from agent_otel.runs.spans import Run
 from agent_otel.runs.sql import comparison, tables
 from agent_otel.runs.sql.database import Data, with_tables
-from agent_otel.runs.values import counted, iso
+from agent_otel.views import verdicts
+from agent_otel.views.turn import turn_lines
 
 # About 4,000 tokens.
 ANSWER_CHARACTERS = 12_000

@@ -12,11 +12,11 @@ from typing import IO, Any, NamedTuple, TypeVar
 import click
 
 from agent_otel.cli import terminal
-from agent_otel.export import settings
 from agent_otel.journal import folders
 from agent_otel.runs import reading
 from agent_otel.runs.errors import SourceError
-from agent_otel.runs.model import Run
+from agent_otel.runs.spans import Run
+from agent_otel.settings import options
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _FILE_ENDINGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz")
@@ -74,7 +74,7 @@ def select(sources: Sequence[str], everywhere: bool = False) -> Selection:
             raise SourceError(f"{source or repr(source)}: no such file or folder.")
         else:
             ids.append(source)
-    folder = settings.load().folder
+    folder = options.load().folder
     journals = folders.all_folders(folder) if everywhere else [] if paths else [folder]
     return Selection(paths, journals, ids)
 
@@ -111,6 +111,6 @@ def load(sources: Sequence[str], everywhere: bool = False, **options: Any) -> Ru
 
 def content_allowed(*, leaving: bool = False) -> bool:
     """Whether foreign content may be kept on this machine or, if `leaving`, sent from it."""
-    current = settings.load()
+    current = options.load()
     allowed = ("export",) if leaving else ("local", "export")
     return current.content in allowed and not current.prompts_only

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from agent_otel.export.cursor import Debt
+from agent_otel.export.checkpoint import Checkpoint
 from agent_otel.journal import folders
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.series import Series
 
 
-def debtors(folder: Path, signal: str, destination: str) -> list[str]:
+def pending_writers(folder: Path, signal: str, destination: str) -> list[str]:
     """The writers that have yet to finish delivering a signal to a destination."""
     marks = (
         name.partition(".") for name in folders.names_in(folders.owed_folder(folder, destination))
@@ -20,29 +20,30 @@ def debtors(folder: Path, signal: str, destination: str) -> list[str]:
 
 
 class Backlog:
-    def __init__(self, own: Debt) -> None:
+    def __init__(self, own: Checkpoint) -> None:
         self.own = own
-        self._others: dict[str, Debt] = {}
+        self._others: dict[str, Checkpoint] = {}
 
     def others_wait(self) -> bool:
         """Whether a child or a dead process had records unsent when last looked for."""
         return any(
-            (self.is_child(debt) or not debt.series.is_alive()) and debt.outstanding()
-            for debt in list(self._others.values())
+            (self.is_child(checkpoint) or not checkpoint.series.is_alive())
+            and checkpoint.outstanding()
+            for checkpoint in list(self._others.values())
         )
 
-    def others(self) -> list[Debt]:
+    def others(self) -> list[Checkpoint]:
         own = self.own
         folder = own.series.folder
         self._others = {
             writer: self._others.get(writer)
-            or Debt(Series(folder, writer), own.signal, own.destination)
-            for writer in debtors(folder, own.signal, own.destination)
+            or Checkpoint(Series(folder, writer), own.signal, own.destination)
+            for writer in pending_writers(folder, own.signal, own.destination)
             if writer != own.series.writer
         }
         return list(self._others.values())
 
-    def is_child(self, debt: Debt) -> bool:
+    def is_child(self, checkpoint: Checkpoint) -> bool:
         with contextlib.suppress(JournalError):
-            return debt.series.header.parent == self.own.series.writer
+            return checkpoint.series.header.parent == self.own.series.writer
         return False

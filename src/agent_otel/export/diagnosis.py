@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from agent_otel import conventions as names
 from agent_otel.export import metrics
-from agent_otel.export.answers import Answer, Verdict
-from agent_otel.export.connection import Connection
-from agent_otel.export.cursor import Reading
-from agent_otel.export.targets import Target
+from agent_otel.export.checkpoint import ScanState
 from agent_otel.journal.records import Header, Log, Span
+from agent_otel.otlp.connection import Connection
+from agent_otel.otlp.results import Result, ResultKind
+from agent_otel.settings.endpoints import Target
 
 CANARY = "agent-otel doctor"
 PROBE_SECONDS = 2.0
@@ -27,32 +27,32 @@ PROBE_SECONDS = 2.0
 _ASKS_FOR_A_KEY = (401, 403, "UNAUTHENTICATED", "PERMISSION_DENIED")
 
 
-def send_canary(target: Target, header: Header, trace_id: str) -> Answer:
+def send_canary(target: Target, header: Header, trace_id: str) -> Result:
     now, span_id = time_ns(), os.urandom(8).hex()
     canaries = {
         "traces": Span(trace_id, span_id, None, CANARY, now, {}, end=now),
         "logs": Log(names.EVENT_CANARY, now, {}, body=CANARY),
-        "metrics": metrics.snapshot(Reading(), header, delta=target.delta),
+        "metrics": metrics.snapshot(ScanState(), header, delta=target.delta),
     }
     return _send(target, header, [canaries[target.signal]])
 
 
-def diagnose(target: Target, header: Header, answer: Answer, *, own_variable: bool) -> str | None:
+def diagnose(target: Target, header: Header, result: Result, *, own_variable: bool) -> str | None:
     """What to change, if a probe can tell. `own_variable`: the signal has its own endpoint."""
-    if answer.status in _ASKS_FOR_A_KEY:
-        return None if target.headers else "No key is set. " + answer.cure
-    if answer.status is not None and answer.verdict not in (Verdict.BLOCKED, Verdict.INVALID):
+    if result.status in _ASKS_FOR_A_KEY:
+        return None if target.headers else "No key is set. " + result.cure
+    if result.status is not None and result.kind not in (ResultKind.BLOCKED, ResultKind.INVALID):
         return None
-    for variant, advice in _variants(target, answer, own_variable):
+    for variant, advice in _variants(target, result, own_variable):
         probe = _send(replace(variant, timeout=min(target.timeout, PROBE_SECONDS)), header, [])
-        if probe.verdict is Verdict.ACCEPTED or (
-            probe.status in _ASKS_FOR_A_KEY and answer.status is None
+        if probe.kind is ResultKind.ACCEPTED or (
+            probe.status in _ASKS_FOR_A_KEY and result.status is None
         ):
             return advice
     return None
 
 
-def _send(target: Target, header: Header, items: list[object]) -> Answer:
+def _send(target: Target, header: Header, items: list[object]) -> Result:
     connection = Connection(replace(target, echo=False))
     try:
         return connection.send(connection.request(header, items))
@@ -60,7 +60,7 @@ def _send(target: Target, header: Header, items: list[object]) -> Answer:
         connection.close()
 
 
-def _variants(target: Target, answer: Answer, own_variable: bool) -> Iterator[tuple[Target, str]]:
+def _variants(target: Target, result: Result, own_variable: bool) -> Iterator[tuple[Target, str]]:
     url, suffix = urlsplit(target.url), f"/v1/{target.signal}"
     prefix = f"OTEL_EXPORTER_OTLP_{target.signal.upper() + '_' if own_variable else ''}"
     origin = f"{url.scheme}://{url.netloc}"
@@ -71,7 +71,7 @@ def _variants(target: Target, answer: Answer, own_variable: bool) -> Iterator[tu
             "or use the gRPC port (usually 4317).",
         )
     else:
-        if answer.status in (404, 405) or answer.status in range(200, 400):
+        if result.status in (404, 405) or result.status in range(200, 400):
             for base in _bases(url.path):
                 if base + suffix != url.path:
                     doubled = url.path.count("/v1") > 1
@@ -81,7 +81,7 @@ def _variants(target: Target, answer: Answer, own_variable: bool) -> Iterator[tu
                         f"{origin}{base}{suffix if own_variable else ''}"
                         f"{'' if own_variable else f' ({suffix} is added to it)'}.",
                     )
-        if target.protocol == "http/json" and answer.status in (400, 415):
+        if target.protocol == "http/json" and result.status in (400, 415):
             yield (
                 replace(target, protocol="http/protobuf"),
                 "This backend does not take JSON. Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf.",

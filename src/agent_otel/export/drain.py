@@ -1,7 +1,8 @@
 """The one routine that moves a writer's records to a collector.
 
 The background thread, the last flush at exit, recovery after a crash and `agent-otel ship` all
-call `drain`. The cursor moves only after the collector has answered, so delivery is at least once.
+call `drain`. The checkpoint moves only after the collector has answered, so delivery is at least
+once.
 """
 
 from __future__ import annotations
@@ -14,78 +15,78 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.export import metrics, retention
-from agent_otel.export.answers import Undelivered, Verdict
-from agent_otel.export.courier import Courier
-from agent_otel.export.cursor import Cursor, Debt, Reading
-from agent_otel.export.notices import counted, say_once
+from agent_otel.export.batches import BatchSender
+from agent_otel.export.checkpoint import Checkpoint, Progress, ScanState
 from agent_otel.export.scan import scan, scan_logs
 from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
+from agent_otel.notices import counted, say_once
+from agent_otel.otlp.results import ResultKind, Undelivered
 
 # Of the journal, per batch. Its requests then stay well under the usual limits.
 BATCH_BYTES = 2 << 20
 MOST_PARKED = 100
 
 
-def drain(debt: Debt, courier: Courier) -> bool:
-    """Deliver what is owed up to now. Return False if another shipper is at it.
+def drain(checkpoint: Checkpoint, sender: BatchSender) -> bool:
+    """Deliver what is owed up to now. Return False if another worker is at it.
 
     Raises `Undelivered` if the collector did not take it all, and `JournalError` for a writer
     of a newer format.
     """
-    series = debt.series
+    series = checkpoint.series
     # In this order, a writer that is seen to be dead has written its last.
     dead = not series.is_alive()
     end = series.end()
-    if end == debt.paid_to and not dead:
+    if end == checkpoint.sent_to and not dead:
         return True
-    with debt.locked() as taken:
+    with checkpoint.locked() as taken:
         if not taken:
             return False
-        cursor = debt.load()
-        if not cursor.finished:
-            _Delivery(debt, cursor, courier).run(end, dead=dead)
-    debt.paid_to = end
-    if cursor.finished:
-        debt.discharge()
+        progress = checkpoint.load()
+        if not progress.finished:
+            _Drain(checkpoint, progress, sender).run(end, dead=dead)
+    checkpoint.sent_to = end
+    if progress.finished:
+        checkpoint.finish()
     return True
 
 
-class _Delivery:
-    def __init__(self, debt: Debt, cursor: Cursor, courier: Courier) -> None:
-        self._debt = debt
-        self._series = debt.series
-        self._header = debt.series.header
-        self._cursor = cursor
-        self._courier = courier
+class _Drain:
+    def __init__(self, checkpoint: Checkpoint, progress: Progress, sender: BatchSender) -> None:
+        self._checkpoint = checkpoint
+        self._series = checkpoint.series
+        self._header = checkpoint.series.header
+        self._progress = progress
+        self._sender = sender
 
     def run(self, end: int, *, dead: bool) -> None:
-        cursor, header = self._cursor, self._header
-        retaining = self._debt.signal == "traces" and header.retain is not None
-        if retaining and cursor.reading.costs is None:
-            cursor.reading.costs = retention.load_costs(self._series)
-        costs = cursor.reading.costs
+        progress, header = self._progress, self._header
+        retaining = self._checkpoint.signal == "traces" and header.retain is not None
+        if retaining and progress.reading.costs is None:
+            progress.reading.costs = retention.load_costs(self._series)
+        costs = progress.reading.costs
         more = True
         while more:
-            ahead = cursor.reading.copy()
+            ahead = progress.reading.copy()
             items, more = self._gather(ahead, end, dead=dead)
             self._send(items, ahead)
-        if cursor.reading.costs and cursor.reading.costs != costs:
-            retention.save_costs(self._series, cursor.reading.costs)
-        if self._debt.signal == "metrics":
-            ahead = cursor.reading.copy()
-            if totals := metrics.snapshot(ahead, header, delta=self._courier.target.delta):
+        if progress.reading.costs and progress.reading.costs != costs:
+            retention.save_costs(self._series, progress.reading.costs)
+        if self._checkpoint.signal == "metrics":
+            ahead = progress.reading.copy()
+            if totals := metrics.snapshot(ahead, header, delta=self._sender.target.delta):
                 self._send([totals], ahead)
         self._retry_parked()
         if dead:
-            cursor.reading, cursor.finished = Reading(position=end), True
-            self._debt.save(cursor)
+            progress.reading, progress.finished = ScanState(position=end), True
+            self._checkpoint.save(progress)
 
-    def _gather(self, reading: Reading, end: int, *, dead: bool) -> tuple[list[Any], bool]:
-        """The next batch, and whether more may follow. The same cursor gives the same batch."""
-        signal, share = self._debt.signal, self._header.retain
+    def _gather(self, reading: ScanState, end: int, *, dead: bool) -> tuple[list[Any], bool]:
+        """The next batch, and whether more may follow. The same checkpoint gives the same batch."""
+        signal, share = self._checkpoint.signal, self._header.retain
         thinning = None if share is None else retention.Retention(self._series, reading, share)
         items: list[Any] = []
-        size, last = self._courier.target.batch_size, reading.position + BATCH_BYTES
+        size, last = self._sender.target.batch_size, reading.position + BATCH_BYTES
         if signal == "logs":
             entries = scan_logs(self._series, reading, end)
         else:
@@ -110,55 +111,55 @@ class _Delivery:
             items += thinning.leftovers()
         return items, False
 
-    def _send(self, items: Sequence[Any], ahead: Reading) -> None:
-        cursor, courier = self._cursor, self._courier
-        dropped = ahead.dropped - cursor.reading.dropped
-        if dropped and cursor.skip and not self._series.holds(cursor.reading.position):
+    def _send(self, items: Sequence[Any], ahead: ScanState) -> None:
+        progress, sender = self._progress, self._sender
+        dropped = ahead.dropped - progress.reading.dropped
+        if dropped and progress.skip and not self._series.holds(progress.reading.position):
             # The part that had already gone was in the lost file, so this is another batch.
-            dropped -= cursor.skip
-            ahead.dropped -= cursor.skip
-            cursor.skip = 0
-        pending = [with_content(item, self._header) for item in items[cursor.skip :]]
-        may_park = self._debt.signal != "metrics" and len(cursor.parked) < MOST_PARKED
-        for settled in courier.deliver(self._header, pending, may_park=may_park):
+            dropped -= progress.skip
+            ahead.dropped -= progress.skip
+            progress.skip = 0
+        pending = [with_content(item, self._header) for item in items[progress.skip :]]
+        may_park = self._checkpoint.signal != "metrics" and len(progress.parked) < MOST_PARKED
+        for settled in sender.deliver(self._header, pending, may_park=may_park):
             if settled.parked:
-                cursor.parked.append(_without_content(settled.parked))
+                progress.parked.append(_without_content(settled.parked))
             else:
-                cursor.sent += settled.count - settled.rejected
-                cursor.rejected += settled.rejected
-            cursor.skip += settled.count
-            if cursor.skip < len(items):
-                self._debt.save(cursor)
-        if ahead != cursor.reading:
-            cursor.reading, cursor.skip = ahead, cursor.skip - len(items)
-            self._debt.save(cursor)
+                progress.sent += settled.count - settled.rejected
+                progress.rejected += settled.rejected
+            progress.skip += settled.count
+            if progress.skip < len(items):
+                self._checkpoint.save(progress)
+        if ahead != progress.reading:
+            progress.reading, progress.skip = ahead, progress.skip - len(items)
+            self._checkpoint.save(progress)
             if not items:
-                courier.progressed = monotonic()
+                sender.progressed = monotonic()
         if dropped > 0:
-            courier.dropped += dropped
-            noun = "audit event" if self._debt.signal == "logs" else "span"
-            courier.last_error = (
+            sender.dropped += dropped
+            noun = "audit event" if self._checkpoint.signal == "logs" else "span"
+            sender.last_error = (
                 f"lost {counted(dropped, noun)} before sending: "
                 "the journal reached a limit, or a file was damaged or deleted."
             )
-            say_once(courier.last_error, f"dropped {noun}")
+            say_once(sender.last_error, f"dropped {noun}")
 
     def _retry_parked(self) -> None:
-        cursor, failure = self._cursor, None
-        for record in list(cursor.parked):
+        progress, failure = self._progress, None
+        for record in list(progress.parked):
             try:
-                (settled,) = self._courier.deliver(self._header, [record])
+                (settled,) = self._sender.deliver(self._header, [record])
             except Undelivered as error:
-                if error.answer.verdict is not Verdict.CRASHED:
+                if error.result.kind is not ResultKind.CRASHED:
                     raise
                 failure = error
             else:
-                cursor.parked.remove(record)
-                cursor.sent += 1 - settled.rejected
-                cursor.rejected += settled.rejected
-                self._debt.save(cursor)
+                progress.parked.remove(record)
+                progress.sent += 1 - settled.rejected
+                progress.rejected += settled.rejected
+                self._checkpoint.save(progress)
         if failure:
-            raise Undelivered(failure.answer, only_parked=True)
+            raise Undelivered(failure.result, only_parked=True)
 
 
 def with_content(item: Any, header: Header) -> Any:
@@ -169,7 +170,7 @@ def with_content(item: Any, header: Header) -> Any:
 
 
 def _without_content(record: Span | Log) -> Span | Log:
-    """A parked record is kept in the cursor, where content would never expire."""
+    """A parked record is kept in the checkpoint, where content would never expire."""
     content = record.content or {}
     attributes = {key: value for key, value in record.attributes.items() if key not in content}
     if len(attributes) < len(record.attributes):

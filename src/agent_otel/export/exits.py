@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from agent_otel.export.notices import say
+from agent_otel.notices import say
 
 _finishers: list[Callable[[], None]] = []
 _hooked_process: int | None = None

@@ -23,7 +23,7 @@ _lock = threading.RLock()
 # The threads that are in a gRPC call, and when each began.
 _grpc_calls: dict[int, float] = {}
 _in_grpc_at_fork = False
-grpc_is_spoilt = False
+grpc_is_unusable = False
 
 
 def importing() -> contextlib.AbstractContextManager[object]:
@@ -60,7 +60,7 @@ def _in_parent() -> None:
 
 
 def _in_child() -> None:
-    global _lock, grpc_is_spoilt
-    grpc_is_spoilt = grpc_is_spoilt or _in_grpc_at_fork
+    global _lock, grpc_is_unusable
+    grpc_is_unusable = grpc_is_unusable or _in_grpc_at_fork
     _grpc_calls.clear()
     _lock = threading.RLock()

@@ -15,15 +15,15 @@ from pathlib import Path
 
 import msgspec
 
-from agent_otel.export.cursor import Cursor, Debt
-from agent_otel.export.notices import counted, say_once
+from agent_otel.export.checkpoint import Checkpoint, Progress
 from agent_otel.journal import folders, inventory, reader
 from agent_otel.journal.expiry import expire_content
 from agent_otel.journal.folders import Caps
-from agent_otel.journal.inventory import Belongings, Item
+from agent_otel.journal.inventory import Item, WriterFiles
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.records import Log, Span, exportable
 from agent_otel.journal.series import Series, position
+from agent_otel.notices import counted, say_once
 
 # Trimming below the cap leaves room for what is written before the next tidying.
 TRIM_TO = 0.9
@@ -34,9 +34,9 @@ _STARTING_SECONDS = 60
 class _Candidate(msgspec.Struct):
     rank: int
     item: Item
-    writer: Belongings | None = None
+    writer: WriterFiles | None = None
     # By signal, for those that still need something from this file.
-    cursors: dict[str, Cursor] = {}
+    progresses: dict[str, Progress] = {}
 
 
 def tidy(folder: Path, caps: Caps, deadline: float = math.inf) -> None:
@@ -55,7 +55,7 @@ def tidy(folder: Path, caps: Caps, deadline: float = math.inf) -> None:
             folders.tidied_file(folder).touch(0o600)
 
 
-def _trim(writers: list[Belongings], caches: list[Item], caps: Caps) -> None:
+def _trim(writers: list[WriterFiles], caches: list[Item], caps: Caps) -> None:
     total = sum(item.size for item in caches) + sum(i.size for w in writers for i in w.data)
     allowed = caps.size * TRIM_TO if total > caps.size * (1 + TRIM_TO) / 2 else math.inf
     oldest = time.time() - caps.age
@@ -75,7 +75,7 @@ def _trim(writers: list[Belongings], caches: list[Item], caps: Caps) -> None:
             inventory.remove(item.path)
             if candidate.writer:
                 candidate.writer.data.remove(item)
-            files += bool(candidate.cursors)
+            files += bool(candidate.progresses)
             spans, events = spans + lost_spans, events + lost_events
         total -= item.size
     if files:
@@ -87,36 +87,38 @@ def _trim(writers: list[Belongings], caches: list[Item], caps: Caps) -> None:
         )
 
 
-def _candidates(writer: Belongings) -> Iterator[_Candidate]:
+def _candidates(writer: WriterFiles) -> Iterator[_Candidate]:
     series = Series(writer.folder, writer.writer)
     try:
         series.first_header(position(writer.data[0].sequence))
     except JournalError:
         return  # A newer release tidies its own files.
-    cursors = {signal: Debt(series, signal, to).load() for signal, to in writer.owed.items()}
+    progresses = {
+        signal: Checkpoint(series, signal, to).load() for signal, to in writer.owed.items()
+    }
     for item in writer.data[:-1] if writer.is_alive() else writer.data:
         end = position(item.sequence, item.size)
-        needy = {signal: c for signal, c in cursors.items() if _first_needed(c) < end}
+        needy = {signal: c for signal, c in progresses.items() if _first_needed(c) < end}
         yield _Candidate(2 if needy else 1, item, writer, needy)
 
 
-def _waiting(cursor: Cursor) -> list[int]:
-    """The positions, behind the cursor, of spans that have yet to be sent."""
-    turns = cursor.reading.turns.values()
+def _waiting(progress: Progress) -> list[int]:
+    """The positions, behind the checkpoint, of spans that have yet to be sent."""
+    turns = progress.reading.turns.values()
     held = (span.position for turn in turns for span in turn.held.values())
-    return [*cursor.reading.open.values(), *held]
+    return [*progress.reading.open.values(), *held]
 
 
-def _first_needed(cursor: Cursor) -> int:
-    return min([cursor.reading.position, *_waiting(cursor)])
+def _first_needed(progress: Progress) -> int:
+    return min([progress.reading.position, *_waiting(progress)])
 
 
 def _unsent(candidate: _Candidate) -> tuple[int, int]:
     """How many ended spans and audit events of this file have not been delivered."""
-    writer, item, cursors = candidate.writer, candidate.item, candidate.cursors
+    writer, item, progresses = candidate.writer, candidate.item, candidate.progresses
     spans = events = 0
-    if writer and cursors:
-        traces, logs = cursors.get("traces"), cursors.get("logs")
+    if writer and progresses:
+        traces, logs = progresses.get("traces"), progresses.get("logs")
         held = set(_waiting(traces)) if traces else set()
         series = Series(writer.folder, writer.writer)
         for place, line in series.lines(
@@ -130,7 +132,7 @@ def _unsent(candidate: _Candidate) -> tuple[int, int]:
     return spans, events
 
 
-def _forgotten(writer: Belongings) -> bool:
+def _forgotten(writer: WriterFiles) -> bool:
     """Remove the state of a dead writer that has no data left."""
     if writer.data or writer.is_alive():
         return False
@@ -143,7 +145,7 @@ def _forgotten(writer: Belongings) -> bool:
     return True
 
 
-def _expire(writer: Belongings, cutoff: int, deadline: float) -> bool:
+def _expire(writer: WriterFiles, cutoff: int, deadline: float) -> bool:
     """Return False if time ran out. The writer's mark holds the last file known to be clean."""
     mark = folders.state_file(writer.folder, writer.writer, "content")
     if os.fspath(mark) not in writer.state:

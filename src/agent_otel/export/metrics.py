@@ -1,7 +1,7 @@
 """Derives metrics from span records as they are drained.
 
 They cost the harness nothing, see every span whether it was sampled or not, and survive a crash,
-because the running totals are saved with the cursor. A span that never ended has no duration.
+because the running totals are saved with the checkpoint. A span that never ended has no duration.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.export.cursor import Reading, Stream
+from agent_otel.export.checkpoint import ScanState, Stream
 from agent_otel.export.instruments import INSTRUMENTS
 from agent_otel.journal.records import FLAG_SAMPLED, STATUS_ERROR, Header, Span, Start
 
@@ -38,7 +38,7 @@ class Snapshot(msgspec.Struct):
     delta: bool
 
 
-def count_session(reading: Reading, start: Start) -> None:
+def count_session(reading: ScanState, start: Start) -> None:
     if start.attributes.get(names.KIND) == "interaction" and _is_turn(start):
         session = str(start.attributes.get(names.SESSION_ID, ""))
         if session not in reading.sessions:
@@ -46,7 +46,7 @@ def count_session(reading: Reading, start: Start) -> None:
             _add(reading, names.METRIC_SESSIONS, 1, {})
 
 
-def count_span(reading: Reading, span: Span) -> None:
+def count_span(reading: ScanState, span: Span) -> None:
     if _wraps_a_counted_call(reading, span):
         return
     for name, value, extra in _measurements(span):
@@ -58,7 +58,7 @@ def count_span(reading: Reading, span: Span) -> None:
                 stream.exemplar = (span.trace_id, span.span_id, span.end, value)
 
 
-def snapshot(reading: Reading, header: Header, *, delta: bool) -> Snapshot | None:
+def snapshot(reading: ScanState, header: Header, *, delta: bool) -> Snapshot | None:
     """The totals to report, if any are due. `reading` then counts them as reported."""
     if not reading.reported:
         _add(reading, names.METRIC_SESSIONS, 0, {})
@@ -73,7 +73,7 @@ def snapshot(reading: Reading, header: Header, *, delta: bool) -> Snapshot | Non
     return taken
 
 
-def _wraps_a_counted_call(reading: Reading, span: Span) -> bool:
+def _wraps_a_counted_call(reading: ScanState, span: Span) -> bool:
     """One call can have two of our model spans, as when a traced function uses a traced client."""
     is_above = span.span_id in reading.above_calls
     reading.above_calls.discard(span.span_id)
@@ -124,7 +124,7 @@ def _measurements(span: Span) -> Iterator[Measurement]:
             yield names.METRIC_STEPS, sum(n for n in calls if isinstance(n, int)), None
 
 
-def _add(reading: Reading, name: str, value: float, attributes: dict[str, Any]) -> Stream:
+def _add(reading: ScanState, name: str, value: float, attributes: dict[str, Any]) -> Stream:
     instrument = INSTRUMENTS[name]
     streams = reading.streams.setdefault(name, {})
     key = repr([*map(attributes.get, instrument.labels)])[: LABEL_LENGTH * 8]

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from agent_otel.conventions import OUTCOMES
-from agent_otel.export import targets
-from agent_otel.export import variables as parse
+from agent_otel.settings import endpoints
+from agent_otel.settings import variables as parse
 
 CONTENT_MODES = ("off", "local", "export")
 EXPORT_MODES = ("background", "sidecar", "sync")
@@ -58,7 +58,7 @@ def _headers(value: object) -> dict[str, str]:
     headers = _typed(value, "a mapping", Mapping)
     for part in (*headers, *headers.values()):
         _typed(part, "strings", str)
-    return targets.checked_headers(headers)
+    return endpoints.checked_headers(headers)
 
 
 def _patterns(value: Any) -> tuple[re.Pattern[str], ...]:
@@ -92,8 +92,8 @@ def _expected(value: Any) -> dict[type[BaseException], str]:
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "service_name": _text(),
     "resource": _resource,
-    "endpoint": _text(targets.endpoint),
-    "protocol": _text(parse.one_of(*targets.PROTOCOLS)),
+    "endpoint": _text(endpoints.endpoint),
+    "protocol": _text(parse.one_of(*endpoints.PROTOCOLS)),
     "headers": _headers,
     "export": _text(parse.one_of(*EXPORT_MODES)),
     "folder": _folder,

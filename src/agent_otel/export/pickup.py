@@ -11,20 +11,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import monotonic, sleep
 
-from agent_otel.export import targets
-from agent_otel.export.answers import Answer, Undelivered, Verdict
-from agent_otel.export.courier import Courier
-from agent_otel.export.cursor import UNADDRESSED, Debt
+from agent_otel.export.batches import BatchSender
+from agent_otel.export.checkpoint import UNADDRESSED, Checkpoint
 from agent_otel.export.drain import drain
-from agent_otel.export.settings import Settings
-from agent_otel.export.shipper import backoff
-from agent_otel.export.targets import SIDECAR, SIGNALS, Target
-from agent_otel.export.variables import Variables
+from agent_otel.export.worker import backoff
 from agent_otel.journal import folders, inventory
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.series import Series
+from agent_otel.otlp.results import Result, ResultKind, Undelivered
+from agent_otel.settings import endpoints
+from agent_otel.settings.endpoints import SIDECAR, SIGNALS, Target
+from agent_otel.settings.options import Settings
+from agent_otel.settings.variables import Variables
 
-LOCKED = Answer(Verdict.UNAVAILABLE, "another process is still sending some of the records")
+LOCKED = Result(ResultKind.UNAVAILABLE, "another process is still sending some of the records")
 
 
 class Pickup:
@@ -32,13 +32,13 @@ class Pickup:
         self._settings = settings
         self._everywhere = everywhere
         self._redirect = redirect
-        self.couriers = {s: Courier(target) for s, target in _all_targets(settings).items()}
+        self.senders = {s: BatchSender(target) for s, target in _all_targets(settings).items()}
         # The writers that owe something to another endpoint.
         self.elsewhere: set[str] = set()
         # Those whose header is damaged, so that their endpoint is unknown.
         self.headless: set[str] = set()
         self.unreadable: list[str] = []
-        self._debts: dict[str, list[Debt]] = {signal: [] for signal in self.couriers}
+        self._checkpoints: dict[str, list[Checkpoint]] = {signal: [] for signal in self.senders}
         self._known: set[tuple[Path, str]] = set()
         self._names: dict[Path, set[str]] = {}
 
@@ -57,22 +57,22 @@ class Pickup:
             self._names[folder] = names
 
     def send(self, signal: str) -> None:
-        """Drain each of the signal's debts once. Raises `Undelivered` if any is left."""
-        failure, debts = None, self._debts[signal]
-        for debt in list(debts):
-            dead = not debt.series.is_alive()
+        """Drain each of the signal's checkpoints once. Raises `Undelivered` if any is left."""
+        failure, checkpoints = None, self._checkpoints[signal]
+        for checkpoint in list(checkpoints):
+            dead = not checkpoint.series.is_alive()
             try:
-                if not drain(debt, self.couriers[signal]):
+                if not drain(checkpoint, self.senders[signal]):
                     failure = Undelivered(LOCKED)
                 elif dead:
-                    debts.remove(debt)
+                    checkpoints.remove(checkpoint)
             except Undelivered as error:
                 if not error.only_parked:
                     raise
                 failure = error
             except (JournalError, OSError) as error:
                 self.unreadable.append(str(error))
-                debts.remove(debt)
+                checkpoints.remove(checkpoint)
         if failure:
             raise failure
 
@@ -86,20 +86,20 @@ class Pickup:
         if not header.created and series.is_alive():
             return False
         unaddressed = header.created and set(header.destinations.values()) <= {SIDECAR}
-        for signal, courier in self.couriers.items():
-            ours, wanted = courier.target.destination, signal in self._settings.targets
+        for signal, sender in self.senders.items():
+            ours, wanted = sender.target.destination, signal in self._settings.targets
             owed = header.destinations.get(signal)
             if not header.created:
                 # With its header lost, only the mark says where it was meant to go.
-                marked = folders.debt_file(series.folder, series.writer, signal, ours).exists()
+                marked = folders.owed_file(series.folder, series.writer, signal, ours).exists()
                 owed = ours if marked else UNADDRESSED
             if owed is None and not (wanted and unaddressed):
                 continue
-            debt = Debt(series, signal, owed or UNADDRESSED)
+            checkpoint = Checkpoint(series, signal, owed or UNADDRESSED)
             if owed == ours or (wanted and unaddressed) or self._redirect:
-                if not debt.load().finished:
-                    self._debts[signal].append(debt)
-            elif debt.outstanding():
+                if not checkpoint.load().finished:
+                    self._checkpoints[signal].append(checkpoint)
+            elif checkpoint.outstanding():
                 (self.elsewhere if header.created else self.headless).add(series.writer)
         return True
 
@@ -108,22 +108,22 @@ def _all_targets(settings: Settings) -> Mapping[str, Target]:
     """A signal that is owed to this endpoint is sent without its switch being set again."""
     switches = {f"OTEL_{signal.upper()}_EXPORTER": "otlp" for signal in SIGNALS}
     variables = Variables({**switches, **os.environ})
-    implied = {s: target for s in SIGNALS if (target := targets.load(variables, s))}
+    implied = {s: target for s in SIGNALS if (target := endpoints.load(variables, s))}
     return {**implied, **settings.targets}
 
 
-def persist(work: Callable[[], object], courier: Courier, patience: float) -> None:
+def persist(work: Callable[[], object], sender: BatchSender, patience: float) -> None:
     """Repeat `work` until it succeeds, or nothing has been accepted for `patience` seconds."""
     began, failures = monotonic(), 0
     while True:
-        progressed = courier.progressed
+        progressed = sender.progressed
         try:
             work()
             return
         except Undelivered as error:
-            failures = 0 if courier.progressed > progressed else failures + 1
-            wait = max(backoff(failures, 1.0), error.answer.retry_after or 0)
-            hopeless = monotonic() + wait > max(began, courier.progressed) + patience
-            if hopeless or error.answer.verdict is Verdict.BLOCKED:
+            failures = 0 if sender.progressed > progressed else failures + 1
+            wait = max(backoff(failures, 1.0), error.result.retry_after or 0)
+            hopeless = monotonic() + wait > max(began, sender.progressed) + patience
+            if hopeless or error.result.kind is ResultKind.BLOCKED:
                 raise
             sleep(wait)

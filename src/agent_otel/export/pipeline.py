@@ -9,17 +9,18 @@ from time import time_ns
 from typing import TYPE_CHECKING
 
 from agent_otel import conventions
-from agent_otel.export import exits, forks, targets
+from agent_otel.export import exits, forks
 from agent_otel.export.health import Health
-from agent_otel.export.notices import say_once
-from agent_otel.export.settings import Settings
 from agent_otel.export.tidy_schedule import TidySchedule
 from agent_otel.journal import folders, locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
 from agent_otel.journal.writer import DELETED, FILE_BYTES, SWITCHED_OFF, Writer
+from agent_otel.notices import say_once
+from agent_otel.settings import endpoints
+from agent_otel.settings.options import Settings
 
 if TYPE_CHECKING:
-    from agent_otel.export.dispatch import Dispatch
+    from agent_otel.export.delivery import Delivery
 
 CLOSING_SECONDS = 3.0
 
@@ -62,30 +63,30 @@ class Pipeline:
             on_upkeep=self._on_upkeep,
         )
         self.write: Callable[[Record], None] = self._writer.write
-        self._dispatch: Dispatch | None = None
+        self._delivery: Delivery | None = None
         self._variables = {conventions.ENV_DIR: str(settings.folder)}
         self._shipping_writer = self._writer.header.parent
         if settings.destinations:
-            from agent_otel.export.dispatch import Dispatch
+            from agent_otel.export.delivery import Delivery
 
-            self._dispatch = Dispatch(settings, self._writer)
-            if self._dispatch.shippers:
+            self._delivery = Delivery(settings, self._writer)
+            if self._delivery.workers:
                 self._shipping_writer = self._writer.header.writer
-            bequest = targets.bequest(settings.destinations, self._shipping_writer)
-            self._variables[conventions.ENV_DESTINATION] = bequest
+            for_children = endpoints.for_children(settings.destinations, self._shipping_writer)
+            self._variables[conventions.ENV_DESTINATION] = for_children
         self._report_trouble()
         exits.register(self._finish)
 
     def child_variables(self) -> dict[str, str]:
         """What a child needs to write where this process will find and ship it."""
-        if self._dispatch:
-            self._dispatch.expect_children()
+        if self._delivery:
+            self._delivery.expect_children()
         return dict(self._variables)
 
     def turn_ended(self) -> None:
         """Called after the outermost span of a turn has been written."""
-        if self._dispatch and self.settings.export == "sync" and not self._exiting:
-            self._dispatch.send_now(self.settings.exit_timeout)
+        if self._delivery and self.settings.export == "sync" and not self._exiting:
+            self._delivery.send_now(self.settings.exit_timeout)
         elif not self._exiting and exits.under_way():
             # The host's own exit hook ran this turn, perhaps after ours had finished.
             self._leave(self.settings.exit_timeout)
@@ -93,16 +94,16 @@ class Pipeline:
     def flush(self, timeout: float) -> bool:
         """Whether the collector accepted all that was recorded since the previous flush."""
         self._writer.secure()
-        return self._dispatch is None or self._dispatch.flush(timeout)
+        return self._delivery is None or self._delivery.flush(timeout)
 
     def health(self) -> Health:
         writer = self._writer
-        delivery = self._dispatch.counts() if self._dispatch else {}
+        delivery = self._delivery.counts() if self._delivery else {}
         recorded = writer.spans
         return Health(
             recorded=recorded,
             withheld=max(0, recorded - sum(delivery.values())),
-            last_error=self._dispatch.last_error if self._dispatch else None,
+            last_error=self._delivery.last_error if self._delivery else None,
             journal="memory" if writer.trouble else "disk",
             journal_reason=writer.trouble,
             **delivery,
@@ -114,8 +115,8 @@ class Pipeline:
         self._closed = True
         exits.unregister(self._finish)
         self._leave(min(self.settings.exit_timeout, CLOSING_SECONDS))
-        if self._dispatch:
-            self._dispatch.stop()
+        if self._delivery:
+            self._delivery.stop()
         self._writer.close()
 
     def abandon(self) -> None:
@@ -124,7 +125,7 @@ class Pipeline:
         if not self._closed:
             _forked_from = self._shipping_writer
         self._closed = True
-        self._dispatch = None
+        self._delivery = None
         self._writer.abandon()
         locks.release_inherited()
 
@@ -157,11 +158,11 @@ class Pipeline:
         written = self._writer.bytes_written
         self._tidying.stop()
         self._writer.secure()
-        wait = self._dispatch.begin_leaving(timeout) if self._dispatch else None
+        wait = self._delivery.begin_exit(timeout) if self._delivery else None
         if self._writer.has_files:
             self._tidying.at_exit(written)
-        if self._dispatch and wait:
-            self._dispatch.finish_leaving(wait)
+        if self._delivery and wait:
+            self._delivery.finish_exit(wait)
         # Only now, so that a SIGTERM during the wait waits too.
         self._finished_at = written
 

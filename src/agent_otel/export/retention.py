@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.export.cursor import Held, Reading, Turn
+from agent_otel.export.checkpoint import Held, HeldTurn, ScanState
 from agent_otel.export.scan import span_at
 from agent_otel.journal import folders
 from agent_otel.journal.records import STATUS_ERROR, Span, Start, encode
@@ -25,13 +25,13 @@ KEPT_OUTCOMES = ("failed", "partial", "needs_review", "suspended", "cancelled")
 KEPT_RISKS = ("high", "critical")
 KEPT_FAILURES = ("interaction", "subagent", "tool", "execution")
 COSTLIEST_SHARE = 0.01
-# A longer turn is remarkable in itself, and this bounds what a cursor holds.
+# A longer turn is remarkable in itself, and this bounds what a checkpoint holds.
 LONGEST_HELD = 5000
 REMEMBERED_TURNS = 1000
 
 
 class Retention:
-    def __init__(self, series: Series, reading: Reading, share: float) -> None:
+    def __init__(self, series: Series, reading: ScanState, share: float) -> None:
         self._series = series
         self._reading = reading
         self._share = share
@@ -68,17 +68,17 @@ class Retention:
             turn.keep = True
             yield from self._conclude(owner)
 
-    def _turn(self, record: Start | Span) -> Turn:
+    def _turn(self, record: Start | Span) -> HeldTurn:
         owner, turns = str(record.owner), self._reading.turns
         if owner not in turns:
             if record.span_id == owner:
                 # Every process and collector that asks about this trace gets the same answer.
                 drawn = zlib.crc32(record.trace_id.encode()) < self._share * 2**32
-                turns[owner] = Turn(keep=drawn)
+                turns[owner] = HeldTurn(keep=drawn)
             else:
                 # A span that began after its turn was decided follows that verdict.
                 late = owner in self._reading.thinned_turns
-                turns[owner] = Turn(ended=True, keep=not late, late=late)
+                turns[owner] = HeldTurn(ended=True, keep=not late, late=late)
         return turns[owner]
 
     def _conclude(self, owner: str) -> Iterator[Span]:
@@ -103,7 +103,7 @@ class Retention:
         turn.held = {key: held for key, held in turn.held.items() if key not in span_ids}
         yield from attached
 
-    def _attached(self, span: Span, turn: Turn) -> Span:
+    def _attached(self, span: Span, turn: HeldTurn) -> Span:
         """A latecomer's parent may have been thinned away. It then hangs on the summary."""
         if turn.late and span.parent_id not in turn.held.keys() | self._reading.open.keys():
             span.parent_id = span.owner

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from agent_otel.export.cursor import Reading
+from agent_otel.export.checkpoint import ScanState
 from agent_otel.journal import reader
 from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
 from agent_otel.journal.series import Series
 
-Entry = tuple[int, Start | Span | Log | Point]
+Placed = tuple[int, Start | Span | Log | Point]
 
 
-def scan(series: Series, reading: Reading, end: int, *, dead: bool) -> Iterator[Entry]:
+def scan(series: Series, reading: ScanState, end: int, *, dead: bool) -> Iterator[Placed]:
     """Each record before `end` with its position, and then the spans that a dead writer left open.
 
     `reading` covers an entry by the time that it is yielded, so the caller can stop anywhere.
@@ -46,7 +46,7 @@ def scan(series: Series, reading: Reading, end: int, *, dead: bool) -> Iterator[
             yield place, span
 
 
-def scan_logs(series: Series, reading: Reading, end: int) -> Iterator[Entry]:
+def scan_logs(series: Series, reading: ScanState, end: int) -> Iterator[Placed]:
     """As `scan`, but only log records, which spares decoding the rest."""
     for place, line in series.lines(reading.position, end):
         reading.position = place + len(line)
@@ -62,7 +62,7 @@ def scan_logs(series: Series, reading: Reading, end: int) -> Iterator[Entry]:
             _lose(reading, 1)
 
 
-def span_at(series: Series, reading: Reading, place: int) -> Span | None:
+def span_at(series: Series, reading: ScanState, place: int) -> Span | None:
     """The span written at `place`. A start stands for one that never ended."""
     record = series.record_at(place)
     if isinstance(record, Start):
@@ -70,6 +70,6 @@ def span_at(series: Series, reading: Reading, place: int) -> Span | None:
     return record if isinstance(record, Span) else None
 
 
-def _lose(reading: Reading, count: int) -> None:
+def _lose(reading: ScanState, count: int) -> None:
     reading.seen += max(0, count)
     reading.dropped += max(0, count)

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 from agent_otel.export.forks import importing
-from agent_otel.export.notices import say_once
 from agent_otel.journal import folders
 from agent_otel.journal.folders import Caps
+from agent_otel.notices import say_once
 
 INTERVAL = 600.0
 SLACK = 0.05

@@ -82,11 +82,11 @@ def state_file(folder: Path, writer: str, purpose: str) -> Path:
 
 
 def owed_folder(folder: Path, destination: str) -> Path:
-    """Holds a `{writer}.{signal}` file for each debt, so that finding them reads no journal."""
+    """Holds a `{writer}.{signal}` file for each unsent signal, so finding one reads no journal."""
     return folder / "state" / f"owed-{destination}"
 
 
-def debt_file(folder: Path, writer: str, signal: str, destination: str) -> Path:
+def owed_file(folder: Path, writer: str, signal: str, destination: str) -> Path:
     return owed_folder(folder, destination) / f"{writer}.{signal}"
 
 

@@ -27,7 +27,7 @@ class Item(msgspec.Struct):
     sequence: int = 0
 
 
-class Belongings(msgspec.Struct):
+class WriterFiles(msgspec.Struct):
     """The files of one writer."""
 
     folder: Path
@@ -42,11 +42,11 @@ class Belongings(msgspec.Struct):
         return locks.is_alive(self.folder, self.writer)
 
 
-def writers(folder: Path) -> list[Belongings]:
-    found: dict[str, Belongings] = {}
+def writers(folder: Path) -> list[WriterFiles]:
+    found: dict[str, WriterFiles] = {}
 
-    def of(writer: str) -> Belongings:
-        return found.get(writer) or found.setdefault(writer, Belongings(folder, writer))
+    def of(writer: str) -> WriterFiles:
+        return found.get(writer) or found.setdefault(writer, WriterFiles(folder, writer))
 
     for name in folders.names_in(folder):
         if (match := _DATA.fullmatch(name)) and (item := _item(os.path.join(folder, name))):
@@ -60,8 +60,8 @@ def writers(folder: Path) -> list[Belongings]:
             for match in filter(None, map(_STATE.fullmatch, folders.names_in(state / name))):
                 of(match[1]).state.append(os.path.join(state, name, match[0]))
                 of(match[1]).owed[match[2]] = owed[1]
-    for belongings in found.values():
-        belongings.data.sort(key=lambda item: item.sequence)
+    for files in found.values():
+        files.data.sort(key=lambda item: item.sequence)
     return list(found.values())
 
 

@@ -103,7 +103,7 @@ class Writer:
                 self.listeners.pop()()
 
     def upkeep_if_free(self) -> None:
-        """For a shipper, which the lock's holder may be waiting for in a signal handler."""
+        """For a worker, which the lock's holder may be waiting for in a signal handler."""
         if self._lock.acquire(blocking=False):
             try:
                 self._upkeep()
@@ -225,7 +225,8 @@ class Writer:
             self._alive.release()
         folder, writer = self.folder, self.header.writer
         marks = [
-            folders.debt_file(folder, writer, *debt) for debt in self.header.destinations.items()
+            folders.owed_file(folder, writer, *checkpoint)
+            for checkpoint in self.header.destinations.items()
         ]
         if self.header.content != "off":
             marks.append(folders.state_file(folder, writer, "content"))

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from agent_otel.conventions import Outcome
-from agent_otel.export.settings import load
-from agent_otel.record import provider, runtime
+from agent_otel.record import runtime
+from agent_otel.record.otel import provider
+from agent_otel.settings.options import load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -2,7 +2,7 @@
 
 Context variables alone give the wrong answer twice. A generator that yields inside a block
 leaves that block current for its consumer, and a block that is left in another task or thread
-stays current where it was entered. So each activation is an `Entry` that can be seen to be over,
+stays current where it was entered. So each `Activation` of a span can be seen to be over,
 and `current()` looks past those.
 """
 
@@ -19,10 +19,10 @@ from opentelemetry.context import Context, attach, create_key, detach, get_curre
 from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
 
 if TYPE_CHECKING:
-    from agent_otel.record.carriers import Origin
+    from agent_otel.record.propagation.carriers import SpanRef
     from agent_otel.record.scope import Scope
 
-ENTRY = create_key("agent_otel.entry")
+ACTIVATION = create_key("agent_otel.entry")
 # Learning the key lets one copy of the context set both the span and its entry.
 (SPAN,) = set_span_in_context(INVALID_SPAN, Context())
 EMPTY = Context()
@@ -44,16 +44,16 @@ _ENTERING = frozenset(
 # Functions that run their callee in a context of its own, whatever is on the stack above them.
 boundaries: set[CodeType] = set()
 # The open blocks of each generator, by the id of its frame.
-_generator_blocks: dict[int, list[Entry]] = {}
+_generator_blocks: dict[int, list[Activation]] = {}
 
 
-class Entry(msgspec.Struct, eq=False):
+class Activation(msgspec.Struct, eq=False):
     """One activation of a span. With no scope it stands for `origin`, or for no trace at all."""
 
     scope: Scope | None
     span: Span
     outer: Context
-    origin: Origin | None = None
+    origin: SpanRef | None = None
     # Lasts only while its span is open, as a plain thread's does.
     leased: bool = False
     # Its span was open when a generator was made under it, which is what counts for the generator.
@@ -64,7 +64,7 @@ class Entry(msgspec.Struct, eq=False):
     token: Any = None
 
     def context(self) -> Context:
-        return Context({**self.outer, SPAN: self.span, ENTRY: self})
+        return Context({**self.outer, SPAN: self.span, ACTIVATION: self})
 
     def enter(self, caller: FrameType) -> None:
         """Become current. `caller` is the frame that holds the `with` statement."""
@@ -75,7 +75,7 @@ class Entry(msgspec.Struct, eq=False):
 
     def leave(self) -> None:
         token, self.token = self.token, None
-        innermost = get_current().get(ENTRY) is self
+        innermost = get_current().get(ACTIVATION) is self
         if self.frame:
             self.abandoned = True
             blocks = _generator_blocks[self.frame]
@@ -109,7 +109,7 @@ class Entry(msgspec.Struct, eq=False):
                     return
             frame = frame.f_back
 
-    def _is_over(self, running: list[Entry]) -> bool:
+    def _is_over(self, running: list[Activation]) -> bool:
         if self.abandoned:
             return True
         if self.leased:
@@ -117,57 +117,61 @@ class Entry(msgspec.Struct, eq=False):
         # A task that the generator started keeps its block while the generator is paused.
         return (
             self.frame != 0
-            and all(entry.frame != self.frame for entry in running)
+            and all(activation.frame != self.frame for activation in running)
             and self.strand == _strand()
         )
 
 
-def entry_of(context: Context) -> Entry | None:
-    return cast("Entry | None", context.get(ENTRY))
+def activation_of(context: Context) -> Activation | None:
+    return cast("Activation | None", context.get(ACTIVATION))
 
 
 def current() -> Context:
     """The context that the calling code should see."""
     context = get_current()
-    entry: Any = context.get(ENTRY)
-    if not _generator_blocks and (entry is None or not (entry.abandoned or entry.leased)):
+    activation: Any = context.get(ACTIVATION)
+    if not _generator_blocks and (
+        activation is None or not (activation.abandoned or activation.leased)
+    ):
         return context
     running = _running_blocks() if _generator_blocks else []
-    while entry is not None and entry._is_over(running):
+    while activation is not None and activation._is_over(running):
         span = context.get(SPAN)
-        span = entry.outer.get(SPAN) if span is entry.span else span
-        entry = entry.outer.get(ENTRY)
-        context = Context({**context, SPAN: span, ENTRY: entry})
+        span = activation.outer.get(SPAN) if span is activation.span else span
+        activation = activation.outer.get(ACTIVATION)
+        context = Context({**context, SPAN: span, ACTIVATION: activation})
     if running:
-        while entry is not None and entry is not running[0]:
-            entry = entry.outer.get(ENTRY)
-        if entry is None:  # The generator was resumed from outside its own block.
+        while activation is not None and activation is not running[0]:
+            activation = activation.outer.get(ACTIVATION)
+        if activation is None:  # The generator was resumed from outside its own block.
             return running[0].context()
     return context
 
 
 def current_scope() -> Scope | None:
-    entry = entry_of(current())
-    return entry.scope if entry else None
+    activation = activation_of(current())
+    return activation.scope if activation else None
 
 
 def scope_around(parent_context: Context | None) -> Scope | None:
     """Our nearest span around one that another library is starting in `parent_context`."""
-    entry = entry_of(get_current() if parent_context is None else parent_context)
-    return entry.scope if entry else None
+    activation = activation_of(get_current() if parent_context is None else parent_context)
+    return activation.scope if activation else None
 
 
 def snapshot(*, pin: bool = False) -> Context:
     """The current context, in a form that holds good later and on any thread."""
     context = current()
-    entry = entry_of(context)
-    if entry is None or entry.scope is None:
+    activation = activation_of(context)
+    if activation is None or activation.scope is None:
         return context
-    pinned = pin and (entry.pinned or not entry.scope._has_ended())
-    return Context({**context, ENTRY: Entry(entry.scope, entry.span, EMPTY, pinned=pinned)})
+    pinned = pin and (activation.pinned or not activation.scope._has_ended())
+    return Context(
+        {**context, ACTIVATION: Activation(activation.scope, activation.span, EMPTY, pinned=pinned)}
+    )
 
 
-def _running_blocks() -> list[Entry]:
+def _running_blocks() -> list[Activation]:
     """The innermost open block of each generator on the stack, nearest first."""
     running = []
     frame: FrameType | None = sys._getframe(2)

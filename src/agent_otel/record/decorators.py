@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from agent_otel.record import context, runtime, stepping
+from agent_otel.record import context, generators, runtime
 from agent_otel.record.guard import report, wrong
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ def traced(function: Function, template: Scope) -> Function:
     if not inspect.isroutine(body):
         body = type(body).__call__
     if inspect.isgeneratorfunction(body):
-        wrapper: Any = GeneratorFunction(function, body, _stepped(opening, stepping.generator))
+        wrapper: Any = GeneratorFunction(function, body, _stepped(opening, generators.generator))
     elif inspect.isasyncgenfunction(body):
-        wrapper = GeneratorFunction(function, body, _stepped(opening, stepping.async_generator))
+        wrapper = GeneratorFunction(function, body, _stepped(opening, generators.async_generator))
     elif inspect.iscoroutinefunction(body):
         wrapper = _traced_coroutine_function(function, opening)
     else:
@@ -43,7 +43,7 @@ def traced(function: Function, template: Scope) -> Function:
 
 
 def _opening(function: Any, template: Scope) -> Opening:
-    kind, facts, common = type(template), template._facts, template._common
+    kind, facts, common = type(template), template._arguments, template._common
     if template._NAMED and facts[0] is None:
         named = function.func if isinstance(function, functools.partial) else function
         facts = (getattr(named, "__name__", type(named).__name__), *facts[1:])
@@ -54,7 +54,7 @@ def _opening(function: Any, template: Scope) -> Opening:
 
     def opening(args: Any, kwargs: Any) -> Scope | None:
         recorder = runtime.active
-        if recorder is not None and not recorder.enabled and not kind._STEERS:
+        if recorder is not None and not recorder.enabled and not kind._ANSWERS:
             return None
         scope = kind(facts, common)
         if signature is not None:
@@ -79,9 +79,9 @@ def _traced_function(function: Any, opening: Opening) -> Any:
                 return scope._returned(value)
             # A plain function that hands back a coroutine, as some SDKs' async methods do, has
             # not done its work yet.
-            course = stepping.Course(context.snapshot(), scope)
+            own = generators.OwnContext(context.snapshot(), scope)
             scope._step_out()
-            return stepping.coroutine(course, value)
+            return generators.coroutine(own, value)
 
     return wrapper
 
@@ -103,7 +103,7 @@ def _stepped(opening: Opening, run: Any) -> Callable[[Any, Any, Any], Any]:
         scope = opening(args, kwargs)
         if scope is None:
             return inner
-        return run(stepping.Course(context.snapshot(pin=True), scope), inner)
+        return run(generators.OwnContext(context.snapshot(pin=True), scope), inner)
 
     return wrap
 

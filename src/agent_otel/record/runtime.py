@@ -8,14 +8,14 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from agent_otel.privacy.values import Cleaner
+from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.record import guard, sampling, totals
 
 if TYPE_CHECKING:
     from agent_otel.export.health import Health
-    from agent_otel.export.settings import Settings
     from agent_otel.journal.records import Record
     from agent_otel.record.scope import Scope
+    from agent_otel.settings.options import Settings
 
 _HOST_FLUSH_SECONDS = 2.0
 
@@ -57,7 +57,7 @@ class Recorder:
         return Pipeline(self.settings, self._before_exit)
 
     def _before_exit(self) -> None:
-        from agent_otel.record import host
+        from agent_otel.record.otel import host
 
         self.close_open_spans()
         # SIGTERM and a forked worker's end skip the exit hook of a host's own provider.
@@ -106,7 +106,7 @@ _watching_forks = False
 def recorder() -> Recorder:
     if active is not None:
         return active
-    from agent_otel.export.settings import load
+    from agent_otel.settings.options import load
 
     with _lock:
         if active is None:
@@ -127,7 +127,7 @@ def activate(new: Recorder | None) -> Recorder | None:
                 _watching_forks = True
                 os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
             if new.settings.propagate:
-                from agent_otel.record import stdlib
+                from agent_otel.record.propagation import stdlib
 
                 stdlib.install()
     return previous

@@ -21,16 +21,18 @@ from opentelemetry.trace import INVALID_SPAN, Span
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.record import checks, context, failures, host, lineage, runtime
-from agent_otel.record.carriers import Origin
-from agent_otel.record.context import Entry
-from agent_otel.record.draft import UNSET, Draft
+from agent_otel.record import checks, context, exceptions, runtime
+from agent_otel.record.attributes import UNSET, SpanData
+from agent_otel.record.context import Activation
 from agent_otel.record.guard import UsageError, recover, report
+from agent_otel.record.otel import host
+from agent_otel.record.otel.api_span import ApiSpan
+from agent_otel.record.propagation import parents
+from agent_otel.record.propagation.carriers import SpanRef
 from agent_otel.record.specialise import copy_hot_methods
-from agent_otel.record.turn import Turn
-from agent_otel.record.unrecorded import Unrecorded
+from agent_otel.record.turn import TurnState
+from agent_otel.record.unrecorded import DisabledTurn
 from agent_otel.record.use import Use
-from agent_otel.record.view import SpanView
 
 if TYPE_CHECKING:
     import inspect
@@ -66,7 +68,7 @@ def recording(method: Function) -> Function:
     return cast(Function, guarded)
 
 
-class Scope(Draft):
+class Scope(SpanData):
     """A span: use it as a `with` block, as a decorator, or through `start()` and `end()`."""
 
     _OPERATION: ClassVar[str | None] = None
@@ -74,19 +76,19 @@ class Scope(Draft):
     # Whether a decorated function lends its name when the opener was given none.
     _NAMED: ClassVar[bool] = True
     # Whether the harness may act on the handle's answers, so that it needs them when disabled.
-    _STEERS: ClassVar[bool] = False
+    _ANSWERS: ClassVar[bool] = False
 
     # The opener's own arguments, in the order of `_describe`, and those that all openers take.
-    _facts: tuple[Any, ...]
+    _arguments: tuple[Any, ...]
     _common: Mapping[str, Any]
     _state: int = NEW
-    _turn: Turn = UNSET
+    _turn: TurnState = UNSET
     _parent: Scope | None = None
     _totals: Totals | None = None
     _span: Span | None = None
     _links_given: int = 0
-    _entry: Entry | Unrecorded | None = None
-    _minder: _Minder | None = None
+    _activation: Activation | DisabledTurn | None = None
+    _finaliser: _Finaliser | None = None
 
     def __init_subclass__(cls) -> None:
         copy_hot_methods(cls)
@@ -115,13 +117,13 @@ class Scope(Draft):
             return self._span
         if self._record is None:
             return INVALID_SPAN
-        return self._entry.span if isinstance(self._entry, Entry) else SpanView(self)
+        return self._activation.span if isinstance(self._activation, Activation) else ApiSpan(self)
 
     def start(self, *, at: checks.Moment | None = None) -> Self:
         """Start without becoming current. Children name it with `parent=`, or run in `use()`."""
         if self._state == NEW:
             self._start(context.current(), at)
-            self._let_go()
+            self._hold_weakly()
         return self
 
     def end(self, *, at: checks.Moment | None = None) -> None:
@@ -173,10 +175,12 @@ class Scope(Draft):
             self._record.attributes.pop(names.ERROR_CLASS, None)
             self._fail_with(error_type)
         elif isinstance(error_type, type):
-            self._fail(failures.type_name(error_type), failures.error_class(error_type.__name__))
+            self._fail(
+                exceptions.type_name(error_type), exceptions.error_class(error_type.__name__)
+            )
         else:
             raw = self._clean.name(error_type)
-            self._fail(raw, failures.error_class(raw))
+            self._fail(raw, exceptions.error_class(raw))
         if category is not None:
             self._set(names.ERROR_CLASS, checks.choice("category", category, names.ERROR_CLASSES))
         self._label(names.ERROR_ATTRIBUTION, attribution)
@@ -186,18 +190,18 @@ class Scope(Draft):
     def __enter__(self) -> Self:
         recorder = runtime.active
         if recorder is None or recorder.enabled:
-            if self._state == ENDED or self._entry is not None:
+            if self._state == ENDED or self._activation is not None:
                 report("a block", UsageError("a span is entered once; call the opener again"))
                 return self
             ambient = context.current()
-        elif self._STEERS:
+        elif self._ANSWERS:
             ambient = context.EMPTY
         else:
             self._state = OFF
             return self
-        if (entry := self._begin(ambient)) is not None:
-            self._entry = entry
-            entry.enter(sys._getframe(1))
+        if (activation := self._begin(ambient)) is not None:
+            self._activation = activation
+            activation.enter(sys._getframe(1))
         return self
 
     def __exit__(
@@ -206,10 +210,10 @@ class Scope(Draft):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        entry = self._entry
-        if entry is not None:
-            self._entry = None
-            entry.leave()
+        activation = self._activation
+        if activation is not None:
+            self._activation = None
+            activation.leave()
             if self._state == OPEN:
                 self._left(error)
 
@@ -235,13 +239,13 @@ class Scope(Draft):
     def _describe(self, *args: Any, **facts: Any) -> None:
         """Record the opener's own arguments. None means not given."""
 
-    def _join(self, ambient: Context) -> tuple[Scope | None, Origin | None, Turn]:
+    def _join(self, ambient: Context) -> tuple[Scope | None, SpanRef | None, TurnState]:
         """Our nearest enclosing span, the parent itself, and the turn that this span is part of."""
-        named = lineage.named(self._common.get("parent"), self._recorder) if self._common else None
-        parent, origin = named or lineage.ambient(ambient)
+        named = parents.named(self._common.get("parent"), self._recorder) if self._common else None
+        parent, origin = named or parents.ambient(ambient)
         if parent is not None:
             return parent, origin, parent._turn
-        turn = Turn(self._recorder, host.tracer(), origin is not None and origin.remote)
+        turn = TurnState(self._recorder, host.tracer(), origin is not None and origin.remote)
         turn.identify(*((origin.prompt_id, origin.session_id) if origin else ()))
         return None, origin, turn
 
@@ -249,7 +253,7 @@ class Scope(Draft):
         """The span has its ids, and is about to be written as started."""
 
     def _start_disabled(self) -> None:
-        """Recording is off, but a scope that `_STEERS` must still give right answers."""
+        """Recording is off, but a scope that `_ANSWERS` must still give right answers."""
 
     def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
         """The decorated function is about to run with these arguments."""
@@ -273,13 +277,13 @@ class Scope(Draft):
 
     # Starting
 
-    def _begin(self, ambient: Context) -> Entry | Unrecorded | None:
+    def _begin(self, ambient: Context) -> Activation | DisabledTurn | None:
         """Start, if that is still to do, and return what would make this span current."""
         if self._state == NEW:
             self._start(ambient, None)
-        if self._origin is not None:
-            return Entry(self, self._span or SpanView(self), ambient)
-        return None if self._turn is None else Unrecorded(self._turn)
+        if self._ref is not None:
+            return Activation(self, self._span or ApiSpan(self), ambient)
+        return None if self._turn is None else DisabledTurn(self._turn)
 
     def _start(self, ambient: Context, at: checks.Moment | None) -> None:
         self._state = OFF
@@ -306,8 +310,8 @@ class Scope(Draft):
                 flags = flags & ~records.FLAG_SAMPLED | recorder.sample(trace_id, followed)
             else:
                 self._parent, self._totals = parent, parent._totals
-                if origin is not parent._origin:
-                    attributes[names.ANCESTOR_ID] = parent._origin.span_id
+                if origin is not parent._ref:
+                    attributes[names.ANCESTOR_ID] = parent._ref.span_id
             self._record = record = records.Span(
                 trace_id,
                 recorder.new_span_id(),
@@ -322,16 +326,16 @@ class Scope(Draft):
                 end=0,
             )
             try:
-                self._describe(*self._facts)
+                self._describe(*self._arguments)
                 if self._common:
                     self._apply_common(self._common)
             except Exception as error:
                 report(f"the arguments of a span ({kind})", error)
-            self._facts = ()  # They may be large, and they may be content.
+            self._arguments = ()  # They may be large, and they may be content.
             if turn.tracer is not None:
                 self._span = host.start(turn.tracer, self, origin, ambient)
             span_id = record.span_id
-            self._origin = Origin(record.trace_id, span_id, record.flags, record.trace_state)
+            self._ref = SpanRef(record.trace_id, span_id, record.flags, record.trace_state)
             self._started()
             if turn.owner is not None:
                 record.owner = turn.owner_under(recorder)
@@ -353,7 +357,7 @@ class Scope(Draft):
             return
         self._state = ENDED
         if held is not self:
-            self._minder = None
+            self._finaliser = None
         try:
             now = time.time_ns() if at is None else checks.nanoseconds(at)
             record.end = now if now > record.start else record.start
@@ -380,13 +384,13 @@ class Scope(Draft):
             report(f"the end of a span ({self._KIND})", failure)
 
     def _interrupted(self, error: BaseException) -> None:
-        outcome = failures.outcome(error, self._recorder.settings.expected)
+        outcome = exceptions.outcome(error, self._recorder.settings.expected)
         if outcome is not None:
             self._record.attributes.setdefault(names.OUTCOME, outcome)
         if outcome == "failed":
             self._fail_with(error)
         else:
-            self._label(names.ENDED_BY, failures.type_name(type(error)))
+            self._label(names.ENDED_BY, exceptions.type_name(type(error)))
 
     def _abandon(self) -> None:
         """Close a span that nobody will end."""
@@ -398,16 +402,16 @@ class Scope(Draft):
 
     def _step_out(self) -> None:
         """Stop being current, and stay open past the end of the block."""
-        entry, self._entry = self._entry, None
-        if entry is not None:
-            entry.leave()
-            self._let_go()
+        activation, self._activation = self._activation, None
+        if activation is not None:
+            activation.leave()
+            self._hold_weakly()
 
-    def _let_go(self) -> None:
+    def _hold_weakly(self) -> None:
         """No block will end this span, so close it as unfinished if the harness drops it."""
         if self._state == OPEN:
             self._recorder.open[self._record.span_id] = weakref.ref(self)
-            self._minder = _Minder(self)
+            self._finaliser = _Finaliser(self)
 
     def _is_open(self) -> bool:
         return self._state == OPEN
@@ -426,7 +430,7 @@ class Scope(Draft):
             scope = scope._parent
 
 
-class _Minder:
+class _Finaliser:
     """Collected with its handle. A finaliser on the handle itself would slow every block."""
 
     def __init__(self, scope: Scope) -> None:

@@ -13,7 +13,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import TracerProvider
 
 from agent_otel import conventions as names
-from agent_otel.record import context, model
+from agent_otel.record import context
+from agent_otel.record.kinds import model_calls
 
 _MAX_BENEATH = 32
 
@@ -21,15 +22,19 @@ _MAX_BENEATH = 32
 class ShadowWatcher(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         call = context.scope_around(parent_context)
-        if isinstance(call, model.Model) and not _is_ours(span):
+        if isinstance(call, model_calls.Model) and not _is_ours(span):
             if call._beneath is None:
                 call._beneath = deque(maxlen=_MAX_BENEATH)
             call._beneath.append(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         attributes = span.attributes or {}
-        if names.RESPONSE_ID in attributes and model.has_usage(attributes) and not _is_ours(span):
-            model.reported_elsewhere.append(attributes[names.RESPONSE_ID])
+        if (
+            names.RESPONSE_ID in attributes
+            and model_calls.has_usage(attributes)
+            and not _is_ours(span)
+        ):
+            model_calls.reported_elsewhere.append(attributes[names.RESPONSE_ID])
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         return True

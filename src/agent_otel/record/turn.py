@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agent_otel.record.runtime import Recorder
 
 
-class Turn(msgspec.Struct, eq=False):
+class TurnState(msgspec.Struct, eq=False):
     recorder: Recorder
     # The host's tracer, if the host had set a provider when the turn began.
     tracer: Tracer | None = None

@@ -11,15 +11,15 @@ from typing import Any
 
 import msgspec
 
-from agent_otel.record.turn import Turn
+from agent_otel.record.turn import TurnState
 
-current_turn: ContextVar[Turn | None] = ContextVar("agent_otel_unrecorded_turn", default=None)
+current_turn: ContextVar[TurnState | None] = ContextVar("agent_otel_unrecorded_turn", default=None)
 
 
-class Unrecorded(msgspec.Struct, eq=False):
-    """Is entered and left in place of an `Entry`."""
+class DisabledTurn(msgspec.Struct, eq=False):
+    """Is entered and left in place of an `Activation`."""
 
-    turn: Turn
+    turn: TurnState
     token: Any = None
 
     def enter(self, caller: object = None) -> None:

@@ -6,8 +6,8 @@ import sys
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from agent_otel.record import context
-from agent_otel.record.context import Entry
-from agent_otel.record.unrecorded import Unrecorded
+from agent_otel.record.context import Activation
+from agent_otel.record.unrecorded import DisabledTurn
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
@@ -18,18 +18,18 @@ Handle = TypeVar("Handle", bound="Scope")
 class Use(Generic[Handle]):
     def __init__(self, scope: Handle) -> None:
         self._scope = scope
-        self._entries: list[Entry | Unrecorded] = []
+        self._activations: list[Activation | DisabledTurn] = []
 
     def __enter__(self) -> Handle:
         scope = self._scope
-        if entry := scope._begin(context.current()):
-            self._entries.append(entry)
-            entry.enter(sys._getframe(1))
+        if activation := scope._begin(context.current()):
+            self._activations.append(activation)
+            activation.enter(sys._getframe(1))
         return scope
 
     def __exit__(self, *exception: object) -> None:
-        if self._entries:
-            self._entries.pop().leave()
+        if self._activations:
+            self._activations.pop().leave()
 
     async def __aenter__(self) -> Handle:
         return self.__enter__()

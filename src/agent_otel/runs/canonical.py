@@ -5,8 +5,8 @@ from __future__ import annotations
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import dialects
-from agent_otel.runs.collector import LABEL_KEYS
-from agent_otel.runs.model import Span, usage_attributes
+from agent_otel.runs.builder import LABEL_KEYS
+from agent_otel.runs.spans import Span, usage_attributes
 
 _REPLACED = dialects.USAGE_KEYS | set(names.SHADOWED_USAGE.values())
 _OPERATIONS = {

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 
 from agent_otel import conventions as names
 from agent_otel.runs import dialects
-from agent_otel.runs.model import NO_USAGE, Span, Usage, total_usage, usage_without
+from agent_otel.runs.spans import NO_USAGE, Span, Usage, total_usage, usage_without
 
 
 def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) -> None:

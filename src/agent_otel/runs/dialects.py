@@ -13,8 +13,8 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
-from agent_otel.runs.model import NO_USAGE, Origin, Span, Usage
-from agent_otel.runs.values import count, flag, identifier, integer, number, text
+from agent_otel.runs.coerce import count, flag, identifier, integer, number, text
+from agent_otel.runs.spans import NO_USAGE, Origin, Span, Usage
 
 _OPERATIONS = {
     "chat": "model",

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.runs.model import Span, Turn, Usage, total_usage
+from agent_otel.runs.coerce import count, prefixed, text, texts, tidied
+from agent_otel.runs.spans import Span, Turn, Usage, total_usage
 from agent_otel.runs.timing import TimeSplit, time_split
-from agent_otel.runs.values import count, prefixed, text, texts, tidied
 
 
 class ToolCounts(msgspec.Struct, gc=False):

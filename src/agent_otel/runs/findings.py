@@ -8,10 +8,10 @@ from typing import Any, Final
 import msgspec
 
 from agent_otel import conventions as names
+from agent_otel.runs.coerce import count, counted, listed, number, prefixed, text, texts
 from agent_otel.runs.facts import error_type, failures
-from agent_otel.runs.model import Span, Turn
+from agent_otel.runs.spans import Span, Turn
 from agent_otel.runs.timing import time_split
-from agent_otel.runs.values import count, counted, listed, number, prefixed, text, texts
 
 _LOW_CONFIDENCE: Final = 0.7
 # Under a second of waiting is not worth a reader's time, whatever its share.

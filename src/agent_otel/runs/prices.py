@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agent_otel.runs.coerce import utc
 from agent_otel.runs.errors import SourceError
-from agent_otel.runs.model import Span
-from agent_otel.runs.values import utc
+from agent_otel.runs.spans import Span
 
 
 class Estimate(NamedTuple):

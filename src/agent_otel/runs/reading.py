@@ -14,15 +14,15 @@ from typing import cast
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import FORMAT, Log
-from agent_otel.runs import claude_logs, turns
-from agent_otel.runs.collector import Collector
+from agent_otel.runs import recent, turns
+from agent_otel.runs.builder import RunBuilder
+from agent_otel.runs.coerce import text
 from agent_otel.runs.errors import SourceError
-from agent_otel.runs.model import Review, Run, Turn
-from agent_otel.runs.readers import recent
-from agent_otel.runs.readers.formats import Formats, UnknownFormat
-from agent_otel.runs.readers.journal import JournalReader, is_data_file
-from agent_otel.runs.readers.text import Source
-from agent_otel.runs.values import text
+from agent_otel.runs.formats.claude_code import logs
+from agent_otel.runs.formats.files import Formats, UnknownFormat
+from agent_otel.runs.formats.journal import JournalReader, is_data_file
+from agent_otel.runs.formats.json_values import Source
+from agent_otel.runs.spans import Review, Run, Turn
 
 STDIN = "-"
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -53,16 +53,16 @@ def read(
             files = list(dict.fromkeys(files))
             if (ids or last) and not others:
                 return _latest(_read_few(files, ids, last), last)
-            collector = Collector(detail=detail, content=content)
-            journal = JournalReader(collector)
+            builder = RunBuilder(detail=detail, content=content)
+            journal = JournalReader(builder)
             journal.read_files(map(Path, files))
-            stored_logs = len(collector.logs)
-            _read_others(others, Formats(collector, journal), found_any=bool(files))
+            stored_logs = len(builder.logs)
+            _read_others(others, Formats(builder, journal), found_any=bool(files))
             # In a journal, spans are on their way: `agent-otel run` asks Claude Code for them.
-            logged = claude_logs.spans_from(collector.logs[stored_logs:], collector.spans)
-            collector.spans += [*map(collector.trim, logged)]
+            logged = logs.spans_from(builder.logs[stored_logs:], builder.spans)
+            builder.spans += [*map(builder.trim, logged)]
             journal.finish()
-            return _latest(_selected(assemble(collector), ids), last)
+            return _latest(_selected(assemble(builder), ids), last)
     except OSError as error:
         raise SourceError(f"{error.filename or STDIN}: {error.strerror}.") from None
 
@@ -75,21 +75,21 @@ def journal_files(folder: str | os.PathLike[str]) -> list[str]:
         return []
 
 
-def assemble(collector: Collector) -> Run:
+def assemble(builder: RunBuilder) -> Run:
     """Group what the readers found."""
-    found, loose = turns.group(collector.spans)
-    for spans in collector.apart:
+    found, loose = turns.group(builder.spans)
+    for spans in builder.apart:
         more, outside = turns.group(spans)
         found += map(_with_stated_review, more)
         loose += outside
-    claude_logs.add_costs(collector.spans, collector.logs)
+    logs.add_costs(builder.spans, builder.logs)
     found.sort(key=lambda turn: turn.start or turn.end or 0)
-    if reviews := _reviews_in(collector.logs):
+    if reviews := _reviews_in(builder.logs):
         for turn in found:
             # An id may be used again, and yesterday's verdict is not on today's attempt.
             if (review := reviews.get(turn.id)) and review.time >= (turn.start or 0):
                 turn.review = review
-    return Run(found, loose, collector.logs, collector.points, collector.notices)
+    return Run(found, loose, builder.logs, builder.points, builder.notices)
 
 
 def _reviews_in(logs: Iterable[Log]) -> dict[str, Review]:
@@ -177,20 +177,18 @@ def _read_others(others: dict[str, bool], formats: Formats, *, found_any: bool) 
             unknown.append(error)
     if unknown and len(unknown) == len(others) and not found_any:
         raise unknown[0]
-    formats.collector.notices += [
-        f"{error.name}: skipped, as it holds no run." for error in unknown
-    ]
+    formats.builder.notices += [f"{error.name}: skipped, as it holds no run." for error in unknown]
 
 
 def _read_few(files: list[str], ids: Sequence[str], last: int | None) -> Run:
     def build(excerpts: recent.Excerpts) -> Run:
-        collector = Collector()
-        journal = JournalReader(collector)
+        builder = RunBuilder()
+        journal = JournalReader(builder)
         for file in sorted(excerpts):
             with contextlib.suppress(FileNotFoundError):
                 journal.read(excerpts[file], str(file), file)
         journal.finish()
-        return _selected(assemble(collector), ids)
+        return _selected(assemble(builder), ids)
 
     run = recent.last_turns(files, last, build, selective=bool(ids)) if last else None
     # The start of an id selects only if no turn has all of it, which the newest cannot tell.

@@ -8,7 +8,7 @@ import msgspec
 
 from agent_otel.runs.facts import Facts
 from agent_otel.runs.findings import Finding
-from agent_otel.runs.model import Turn
+from agent_otel.runs.spans import Turn
 
 NOT_STATED: Final = "ended"
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import msgspec
 
-from agent_otel.runs.model import Span, Turn
+from agent_otel.runs.spans import Span, Turn
 
 _Interval = tuple[int, int]
 _MODEL, _TOOL, _WAIT, _REST = range(4)

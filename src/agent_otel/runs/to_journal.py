@@ -13,14 +13,14 @@ from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import canonical, reading
-from agent_otel.runs.collector import Collector
+from agent_otel.runs.builder import RunBuilder
+from agent_otel.runs.coerce import mappings
 from agent_otel.runs.errors import SourceError
-from agent_otel.runs.model import Span
-from agent_otel.runs.readers import otlp
-from agent_otel.runs.readers.clients import Clients
-from agent_otel.runs.readers.stream import Parent, derived_id
-from agent_otel.runs.readers.text import loose_json
-from agent_otel.runs.values import mappings
+from agent_otel.runs.formats import otlp
+from agent_otel.runs.formats.json_values import loose_json
+from agent_otel.runs.formats.mixed_stream import Clients
+from agent_otel.runs.formats.stream import Parent, derived_id
+from agent_otel.runs.spans import Span
 
 _is_hex = re.compile("0*[1-9a-f][0-9a-f]*").fullmatch
 
@@ -57,14 +57,14 @@ def otlp_records(
 
     Attributes keep the sender's names, so that they read from the journal as from a file.
     """
-    collector = Collector(content=content_allowed)
-    otlp.read(document, collector)
+    builder = RunBuilder(content=content_allowed)
+    otlp.read(document, builder)
     spans = []
-    for span in collector.spans:
+    for span in builder.spans:
         if span.state != "ended":
             span.attributes[names.UNFINISHED] = True
         spans.append(_record(span, span.attributes, content_allowed))
-    return [*spans, *collector.logs, *collector.points]
+    return [*spans, *builder.logs, *builder.points]
 
 
 class LiveStream:
@@ -74,7 +74,7 @@ class LiveStream:
         self, trace_id: str, parent_id: str, prompt_id: str | None, content_allowed: bool
     ) -> None:
         self._clients = Clients(self._ended, self._started, Parent(trace_id, parent_id, prompt_id))
-        self._collector = Collector(content=content_allowed)
+        self._builder = RunBuilder(content=content_allowed)
         self._ready: list[records.Start | records.Span] = []
         self._now = 0
 
@@ -106,7 +106,7 @@ class LiveStream:
         self._ready.append(self._converted(span))
 
     def _converted(self, span: Span) -> records.Span:
-        copy = self._collector.trim(
+        copy = self._builder.trim(
             msgspec.structs.replace(span, attributes=canonical.attributes_of(span))
         )
         copy.start = copy.start or copy.end or self._now

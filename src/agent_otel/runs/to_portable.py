@@ -10,9 +10,9 @@ import msgspec
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs import canonical
-from agent_otel.runs.model import Run, Span, Turn
-from agent_otel.runs.readers.portable import Line
-from agent_otel.runs.values import iso
+from agent_otel.runs.coerce import iso
+from agent_otel.runs.formats.portable import Line
+from agent_otel.runs.spans import Run, Span, Turn
 
 # Our names for the format's known keys.
 _KNOWN_KEYS = {

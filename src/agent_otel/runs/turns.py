@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from agent_otel import conventions as names
 from agent_otel.runs import counting, dialects
-from agent_otel.runs.model import Span, Turn
+from agent_otel.runs.spans import Span, Turn
 
 _HOLDERS = frozenset(
     {"interaction", "agent", "subagent", "model", "tool", "execution", "permission_wait", "hook"}

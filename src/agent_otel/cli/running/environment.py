@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from agent_otel import conventions as names
-from agent_otel.export.targets import SIGNALS
+from agent_otel.settings.endpoints import SIGNALS
 
 _PREFIXES = ["OTEL_EXPORTER_OTLP_", *(f"OTEL_EXPORTER_OTLP_{s.upper()}_" for s in SIGNALS)]
 _CLAUDE_SPANS = ("CLAUDE_CODE_ENABLE_TELEMETRY", "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA")

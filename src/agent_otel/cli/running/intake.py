@@ -9,11 +9,11 @@ from typing import Any
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
-from agent_otel.cli.running import twins
 from agent_otel.journal.records import Log, Point, Record, Span, Start
 from agent_otel.record.guard import report
 from agent_otel.runs import to_journal
 from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
+from agent_otel.runs.formats.claude_code import merge
 
 
 class Intake:
@@ -44,7 +44,7 @@ class Intake:
         )
         # Those whose stream has been seen.
         self._clients: set[str] = set()
-        self._twins = twins.ClaudeTwins()
+        self._merger = merge.Merger()
         self._lock = threading.Lock()
 
     def line(self, line: bytes, arrived: int) -> None:
@@ -67,7 +67,7 @@ class Intake:
     def finish(self) -> None:
         with self._lock:
             self._streamed(self._stream.finish(time.time_ns()))
-            self._write_all(self._twins.finish())
+            self._write_all(self._merger.finish())
 
     def _streamed(self, records: Iterable[Start | Span]) -> None:
         for record in records:
@@ -78,9 +78,9 @@ class Intake:
             if not (is_claude and self._receiving):
                 self._write(record)
             elif isinstance(record, Span):
-                self._write_all(self._twins.streamed(record))
+                self._write_all(self._merger.streamed(record))
             else:
-                self._twins.expect(record.attributes)
+                self._merger.expect(record.attributes)
 
     def _claim(self, record: Span | Log | Point) -> None:
         """Let the run's id select what did not join its trace. Most SDKs ignore TRACEPARENT."""
@@ -94,9 +94,9 @@ class Intake:
         if span.scope and span.scope[0] == names.SCOPE_NAME:
             return []
         if span.name in CLAUDE_KINDS:
-            return self._twins.exported(span)
+            return self._merger.exported(span)
         if "codex" in self._clients and _service(span).startswith("codex"):
-            return [twins.uncounted(span)]
+            return [merge.uncounted(span)]
         return [span]
 
     def _write_all(self, records: Iterable[Record]) -> None:

@@ -2,7 +2,7 @@
 
 The command shares our process group, so that it keeps the terminal. Ctrl-C and `killpg` thus
 reach it without us, and passing them on would make one Ctrl-C look like two. No portable call
-says whether a signal was sent to a process or to its group, so we ask a `witness` in the group.
+says whether a signal was sent to a process or to its group, so we ask a probe in the group.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import threading
 from pathlib import Path
 
 _NAMES = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH", "TSTP", "CONT")
-_WITNESS = [sys.executable, "-I", "-S", str(Path(__file__).with_name("witness.py"))]
+_PROBE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("signal_probe.py"))]
 
 
 class Forwarder:
@@ -29,8 +29,8 @@ class Forwarder:
         caught = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
-        self._witness = subprocess.Popen(
-            _WITNESS, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        self._probe = subprocess.Popen(
+            _PROBE, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self._arrivals, self._wakeup = os.pipe()
         os.set_blocking(self._wakeup, False)
@@ -45,8 +45,8 @@ class Forwarder:
         signal.set_wakeup_fd(-1)
         os.close(self._arrivals)
         os.close(self._wakeup)
-        self._witness.kill()
-        self._witness.communicate()
+        self._probe.kill()
+        self._probe.communicate()
 
     def wait(self, child: subprocess.Popen[bytes]) -> int:
         """Return the command's exit code, or minus the signal that ended it."""
@@ -65,17 +65,17 @@ class Forwarder:
         return child.returncode
 
     def _forward(self, pid: int) -> None:
-        assert self._witness.stdout is not None
+        assert self._probe.stdout is not None
         while (number := os.read(self._arrivals, 1)) != b"\0":
             self._tell(number)
-            if self._witness.stdout.read(1) != b"\1":
+            if self._probe.stdout.read(1) != b"\1":
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, number[0])
 
     def _tell(self, message: bytes) -> None:
-        assert self._witness.stdin is not None
+        assert self._probe.stdin is not None
         with contextlib.suppress(BrokenPipeError):
-            self._witness.stdin.write(message)
+            self._probe.stdin.write(message)
 
 
 def die_by(number: int) -> None:

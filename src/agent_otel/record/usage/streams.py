@@ -1,6 +1,6 @@
 """Stands in for an SDK's stream, and reads each chunk on its way to the harness.
 
-The stand-in has exactly the protocols of what it wraps, since frameworks choose between `for`
+The proxy has exactly the protocols of what it wraps, since frameworks choose between `for`
 and `async for` by asking, and it passes `isinstance` for the SDK's own class.
 """
 
@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from agent_otel.record.checks import is_mock
 from agent_otel.record.guard import report
-from agent_otel.record.usage.shapes import Converse
-from agent_otel.record.usage.tally import Reader, Tally
+from agent_otel.record.usage.accumulator import Accumulator, Reader
+from agent_otel.record.usage.providers.native import Converse
 
 if TYPE_CHECKING:
-    from agent_otel.record.model import Model
+    from agent_otel.record.kinds.model_calls import Model
 
 _ITERATION = ("__iter__", "__aiter__", "__next__", "__anext__")
-# The SDKs' helpers that read the rest of the stream without going through the stand-in.
+# The SDKs' helpers that read the rest of the stream without going through the proxy.
 _DRAINING = (
     "until_done",
     "get_final_message",
@@ -30,19 +30,19 @@ _DRAINING = (
 )
 
 
-class Flow:
-    """One response on its way. Only stand-ins hold it, so it goes when the harness drops them."""
+class PendingResponse:
+    """One response on its way. Only proxies hold it, so it goes when the harness drops them."""
 
-    def __init__(self, call: Model, tally: Tally) -> None:
-        self.call, self.tally, self.reader = call, tally, Reader(tally)
+    def __init__(self, call: Model, accumulator: Accumulator) -> None:
+        self.call, self.accumulator, self.reader = call, accumulator, Reader(accumulator)
         self.reader.open = True
-        tally.readers.append(self.reader)
+        accumulator.readers.append(self.reader)
 
     def finish(self, error: BaseException | None = None, at: int | None = None) -> None:
         if self.reader.open:
             self.reader.open = False
             exhausted = isinstance(error, StopIteration | StopAsyncIteration)
-            self.tally.broke = None if exhausted else error
+            self.accumulator.broke = None if exhausted else error
             try:
                 self.call._stream_ended(at)
             except Exception as failure:
@@ -71,7 +71,7 @@ class Flow:
             return value
         self.reader.streamed |= any(hasattr(kind, name) for name in _ITERATION)
         self.reader.note_helper(value)
-        return _stand_in_for(kind)(value, self)
+        return _proxy_for(kind)(value, self)
 
     def request(self, send: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call what gives the response, with the model's span current for the SDK's own spans."""
@@ -134,27 +134,27 @@ def _is_raw(value: Any) -> bool:
     return type(value).__name__.endswith("APIResponse") and hasattr(value, "http_response")
 
 
-class StandIn:
-    __slots__ = ("__weakref__", "_flow", "_read", "_wrapped")
-    _flow: Flow
+class StreamProxy:
+    __slots__ = ("__weakref__", "_pending", "_read", "_wrapped")
+    _pending: PendingResponse
     _read: Callable[[Any], None]
     _wrapped: Any
 
-    def __init__(self, wrapped: Any, flow: Flow) -> None:
+    def __init__(self, wrapped: Any, pending: PendingResponse) -> None:
         object.__setattr__(self, "_wrapped", wrapped)
-        object.__setattr__(self, "_flow", flow)
-        object.__setattr__(self, "_read", flow.reader.chunk)
+        object.__setattr__(self, "_pending", pending)
+        object.__setattr__(self, "_read", pending.reader.chunk)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._wrapped)
 
     def __getattr__(self, name: str) -> Any:
-        if name in StandIn.__slots__:  # `copy` asks before the slots are filled.
+        if name in StreamProxy.__slots__:  # `copy` asks before the slots are filled.
             raise AttributeError(name)
         found = getattr(self._wrapped, name)
         if name == "text_stream":
-            return self._flow.wrap(found)
+            return self._pending.wrap(found)
         watched = _WATCHED.get(name)
         if watched is None or not callable(found):
             return found
@@ -171,41 +171,43 @@ class StandIn:
         return repr(self._wrapped)
 
     def _same(self, value: Any) -> Any:
-        """Where the SDK's object would give itself, so does its stand-in."""
-        inner = value._wrapped if issubclass(type(value), StandIn) else value
+        """Where the SDK's object would give itself, so does its proxy."""
+        inner = value._wrapped if issubclass(type(value), StreamProxy) else value
         return self if inner is self._wrapped else value
 
 
-def _step(stream: StandIn, method: Any, *args: Any) -> Any:
+def _step(stream: StreamProxy, method: Any, *args: Any) -> Any:
     try:
         chunk = method(*args)
     except BaseException as error:
-        stream._flow.finish(error)
+        stream._pending.finish(error)
         raise
     stream._read(chunk)
     return chunk
 
 
-async def _astep(stream: StandIn, method: Any, *args: Any) -> Any:
+async def _astep(stream: StreamProxy, method: Any, *args: Any) -> Any:
     try:
         chunk = await method(*args)
     except BaseException as error:
-        stream._flow.finish(error)
+        stream._pending.finish(error)
         raise
     stream._read(chunk)
     return chunk
 
 
-def _closing_next(stream: StandIn) -> Any:
-    if not stream._flow.reader.has_finish_reason():
+def _closing_next(stream: StreamProxy) -> Any:
+    if not stream._pending.reader.has_finish_reason():
         return _step(stream, next, stream._wrapped)
-    with stream._flow.call.use():
+    with stream._pending.call.use():
         return _step(stream, next, stream._wrapped)
 
 
-def _closing_anext(stream: StandIn) -> Any:
+def _closing_anext(stream: StreamProxy) -> Any:
     step = _astep(stream, anext, stream._wrapped)
-    return _within(stream._flow.call, step) if stream._flow.reader.has_finish_reason() else step
+    return (
+        _within(stream._pending.call, step) if stream._pending.reader.has_finish_reason() else step
+    )
 
 
 async def _within(call: Model, step: Awaitable[Any]) -> Any:
@@ -213,18 +215,18 @@ async def _within(call: Model, step: Awaitable[Any]) -> Any:
         return await step
 
 
-def _close(stream: StandIn, method: Any, *args: Any) -> Any:
+def _close(stream: StreamProxy, method: Any, *args: Any) -> Any:
     try:
         return method(*args)
     finally:
-        stream._flow.finish()
+        stream._pending.finish()
 
 
-async def _aclose(stream: StandIn, method: Any, *args: Any) -> Any:
+async def _aclose(stream: StreamProxy, method: Any, *args: Any) -> Any:
     try:
         return await method(*args)
     finally:
-        stream._flow.finish()
+        stream._pending.finish()
 
 
 def _drain(stream: Any, method: Any) -> Any:
@@ -239,16 +241,16 @@ async def _adrain(stream: Any, method: Any) -> Any:
     return stream._same(await method())
 
 
-def _parse(stream: StandIn, method: Any, **options: Any) -> Any:
-    return stream._flow.request(method, **options)
+def _parse(stream: StreamProxy, method: Any, **options: Any) -> Any:
+    return stream._pending.request(method, **options)
 
 
-def _enter(stream: StandIn) -> Any:
-    return stream._same(stream._flow.request(stream._wrapped.__enter__))
+def _enter(stream: StreamProxy) -> Any:
+    return stream._same(stream._pending.request(stream._wrapped.__enter__))
 
 
-async def _aenter(stream: StandIn) -> Any:
-    return stream._same(await stream._flow._awaited(stream._wrapped.__aenter__()))
+async def _aenter(stream: StreamProxy) -> Any:
+    return stream._same(await stream._pending._awaited(stream._wrapped.__aenter__()))
 
 
 # By the name of a method: what stands in for it if it is plain, and if it is a coroutine.
@@ -259,8 +261,8 @@ _WATCHED: dict[str, tuple[Any, Any]] = {
     **dict.fromkeys(_DRAINING, (_drain, _adrain)),
 }
 _PROTOCOLS: dict[str, Any] = {
-    "__iter__": lambda self: self._same(self._flow.wrap(iter(self._wrapped))),
-    "__aiter__": lambda self: self._same(self._flow.wrap(aiter(self._wrapped))),
+    "__iter__": lambda self: self._same(self._pending.wrap(iter(self._wrapped))),
+    "__aiter__": lambda self: self._same(self._pending.wrap(aiter(self._wrapped))),
     "__next__": lambda self: _step(self, next, self._wrapped),
     "__anext__": lambda self: _astep(self, anext, self._wrapped),
     "__enter__": _enter,
@@ -276,7 +278,7 @@ _LITELLM = {"__next__": _closing_next, "__anext__": _closing_anext}
 
 
 @functools.lru_cache(maxsize=256)
-def _stand_in_for(kind: type) -> type[StandIn]:
+def _proxy_for(kind: type) -> type[StreamProxy]:
     known = _PROTOCOLS | (_LITELLM if kind.__module__.startswith("litellm.") else {})
     protocols = {name: method for name, method in known.items() if hasattr(kind, name)}
-    return type(kind.__name__, (StandIn,), {"__slots__": (), **protocols})
+    return type(kind.__name__, (StreamProxy,), {"__slots__": (), **protocols})

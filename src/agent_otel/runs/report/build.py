@@ -9,9 +9,9 @@ from typing import Any, Final
 import msgspec
 
 from agent_otel.runs import prices
+from agent_otel.runs.coerce import tidied
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
-from agent_otel.runs.model import Turn, Usage, total_usage
 from agent_otel.runs.report.figures import (
     Count,
     Figure,
@@ -24,9 +24,9 @@ from agent_otel.runs.report.figures import (
     plus,
 )
 from agent_otel.runs.report.spending import Ledger
+from agent_otel.runs.spans import Turn, Usage, total_usage
 from agent_otel.runs.summary import NOT_STATED, Summary, summary_of
 from agent_otel.runs.timing import TimeSplit
-from agent_otel.runs.values import tidied
 
 # Turns that are not over, or whose outcome nobody stated, say nothing about completion.
 _UNDECIDED: Final = frozenset({"running", "suspended", NOT_STATED})

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.privacy import foreign
-from agent_otel.privacy.values import ATTRIBUTE_LENGTH, Cleaner
+from agent_otel.privacy import classify
+from agent_otel.privacy.cleaner import ATTRIBUTE_LENGTH, Cleaner
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.model import Turn
 from agent_otel.runs.rules.file import Case
+from agent_otel.runs.spans import Turn
 from agent_otel.runs.sql.quoting import quoted
 
 _TITLES = {
@@ -165,7 +165,7 @@ class _WholeText(Cleaner):
 
 
 def _scrubbed(text: str) -> str:
-    return foreign.name(text, _WholeText())
+    return classify.name(text, _WholeText())
 
 
 def _pairs(fields: dict[str, Any]) -> Iterator[str]:

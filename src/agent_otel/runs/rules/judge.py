@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from agent_otel.runs.coerce import counted
 from agent_otel.runs.rules.file import Rule, RuleFile, allowance
 from agent_otel.runs.rules.operands import operands
 from agent_otel.runs.sql import limits, tables
 from agent_otel.runs.sql.database import Data, with_tables
 from agent_otel.runs.sql.engine import Engine, QueryError
-from agent_otel.runs.values import counted
 
 ROWS_SHOWN = 10
 
@@ -30,7 +30,7 @@ _IDENTITY = {
     tables.CONTENT: ("captured value", "name, key, span_id", "time"),
 }
 # A run can truly have no findings or events. It takes turns or spans to know that.
-_WITNESS = {"findings": "turns", "events": "spans"}
+_IMPLIED_BY = {"findings": "turns", "events": "spans"}
 _BOUNDS = {
     "min": (operator.ge, "at least"),
     "max": (operator.le, "at most"),
@@ -83,11 +83,11 @@ def _statements(trials: list[_Trial]) -> Iterator[str]:
         if rule.measure is None:
             yield from (rule.table, rule.where, rule.expect or "")
         else:
-            yield from (rule.measure, rule.evidence or "", *_witnesses(rule.measure))
+            yield from (rule.measure, rule.evidence or "", *_tables_needed(rule.measure))
 
 
-def _witnesses(measure: str) -> list[str]:
-    return list(dict.fromkeys(_WITNESS.get(table, table) for table in tables.named_in(measure)))
+def _tables_needed(measure: str) -> list[str]:
+    return list(dict.fromkeys(_IMPLIED_BY.get(table, table) for table in tables.named_in(measure)))
 
 
 class _Trial:
@@ -184,7 +184,7 @@ class _Trial:
         if value is not None and type(value) not in (int, float):
             raise QueryError(f"`measure` must give a number, not {result.types[0]}.")
         # A count over nothing is zero, which would pass for a clean run.
-        if found := " OR ".join(f"EXISTS (FROM {table})" for table in _witnesses(measure)):
+        if found := " OR ".join(f"EXISTS (FROM {table})" for table in _tables_needed(measure)):
             return value if engine.query(f"SELECT {found}").rows[0][0] else None
         return value
 

@@ -18,7 +18,7 @@ from agent_otel import version
 from agent_otel.journal import folders, locks
 from agent_otel.runs.sql import parts, tables
 from agent_otel.runs.sql.engine import Engine
-from agent_otel.runs.sql.index import Entry, Index, Stamp, alive
+from agent_otel.runs.sql.index import FileSummary, Index, Stamp, alive
 from agent_otel.runs.sql.items import Items
 from agent_otel.runs.sql.parts import Part
 
@@ -73,9 +73,9 @@ class Cache:
     @property
     def index(self) -> Index:
         if self._index is None:
-            known: dict[str, Entry] = {}
+            known: dict[str, FileSummary] = {}
             with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-                known = msgspec.msgpack.decode(self._manifest.entries, type=dict[str, Entry])
+                known = msgspec.msgpack.decode(self._manifest.entries, type=dict[str, FileSummary])
             self._index = Index(self._folder, self._stamps, known)
         return self._index
 

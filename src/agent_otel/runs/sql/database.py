@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from agent_otel.runs import reading
-from agent_otel.runs.model import Run
-from agent_otel.runs.readers.journal import is_data_file
+from agent_otel.runs.formats.journal import is_data_file
+from agent_otel.runs.spans import Run
 from agent_otel.runs.sql import cache, engine, limits, tables
 from agent_otel.runs.sql.cache import Cache
 from agent_otel.runs.sql.engine import Engine, QueryError

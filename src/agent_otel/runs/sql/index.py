@@ -12,14 +12,15 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal import folders, locks
-from agent_otel.runs import claude_logs, reading
-from agent_otel.runs.values import text
+from agent_otel.runs import reading
+from agent_otel.runs.coerce import text
+from agent_otel.runs.formats.claude_code import logs
 
 # Size, time of last change and inode. Growth, a rewrite and a replacement each change it.
 Stamp = tuple[int, int, int]
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class FileSummary(msgspec.Struct, array_like=True, gc=False):
     stamp: Stamp
     traces: list[str]
     # The turn and session ids that its logs have something to say about.
@@ -55,7 +56,9 @@ def stamps_of(folder: Path) -> dict[str, Stamp]:
 class Index:
     """A trace belongs to the oldest file that has a span of it."""
 
-    def __init__(self, folder: Path, stamps: dict[str, Stamp], known: dict[str, Entry]) -> None:
+    def __init__(
+        self, folder: Path, stamps: dict[str, Stamp], known: dict[str, FileSummary]
+    ) -> None:
         self.folder = folder
         self.entries = {
             name: known[name]
@@ -96,7 +99,7 @@ def alive(folder: Path, writers: Iterable[str]) -> dict[str, bool]:
     return {writer: locks.is_alive(folder, writer) for writer in writers}
 
 
-def _scan(file: Path, stamp: Stamp) -> Entry:
+def _scan(file: Path, stamp: Stamp) -> FileSummary:
     traces: dict[str, None] = {}
     mentions = set()
     with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
@@ -109,12 +112,12 @@ def _scan(file: Path, stamp: Stamp) -> Entry:
                 traces[record.trace_id] = None
             elif subject := _subject(record):
                 mentions.add(subject)
-    return Entry(stamp, list(traces), sorted(mentions))
+    return FileSummary(stamp, list(traces), sorted(mentions))
 
 
 def _subject(log: _Log) -> str | None:
     """The turn or session whose facts this log may change."""
     if log.name == names.EVENT_REVIEW:
         return text(log.attributes.get(names.PROMPT_ID))
-    is_claude = log.name.startswith(claude_logs.PREFIX)
+    is_claude = log.name.startswith(logs.PREFIX)
     return text(log.attributes.get(names.SESSION_ID)) if is_claude else None

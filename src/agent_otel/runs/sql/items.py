@@ -11,7 +11,7 @@ import msgspec
 from agent_otel.journal.records import Event, Log
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.model import Run, Span, Turn
+from agent_otel.runs.spans import Run, Span, Turn
 
 
 class TurnItem(msgspec.Struct, gc=False):

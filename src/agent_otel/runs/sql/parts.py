@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import msgspec
 
 from agent_otel.runs import reading
-from agent_otel.runs.collector import Collector
-from agent_otel.runs.model import Run
-from agent_otel.runs.readers.journal import JournalReader
+from agent_otel.runs.builder import RunBuilder
+from agent_otel.runs.formats.journal import JournalReader
+from agent_otel.runs.spans import Run
 from agent_otel.runs.sql.index import Index, alive, writer_of
 
 # The most journal that one part covers, and so about the most that one new turn has read again.
@@ -101,17 +101,17 @@ def _digest(part: Part, index: Index) -> str:
 
 def _read(inputs: set[str], files: list[str], traces: set[str], index: Index) -> Run:
     """Read `inputs`, and keep `traces` and what else `files` hold."""
-    collector, own, members = Collector(), Run(), set(files)
-    journal = JournalReader(collector)
+    builder, own, members = RunBuilder(), Run(), set(files)
+    journal = JournalReader(builder)
     for name in sorted(inputs):
-        logs, points, notices = len(collector.logs), len(collector.points), len(collector.notices)
+        logs, points, notices = len(builder.logs), len(builder.points), len(builder.notices)
         journal.read_files([index.folder / name])
         if name in members:
-            own.logs += collector.logs[logs:]
-            own.points += collector.points[points:]
-            own.notices += collector.notices[notices:]
+            own.logs += builder.logs[logs:]
+            own.points += builder.points[points:]
+            own.notices += builder.notices[notices:]
     journal.finish()
-    collector.spans = [span for span in collector.spans if span.trace_id in traces]
-    whole = reading.assemble(collector)
+    builder.spans = [span for span in builder.spans if span.trace_id in traces]
+    whole = reading.assemble(builder)
     own.turns, own.loose = whole.turns, whole.loose
     return own

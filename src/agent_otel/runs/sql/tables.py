@@ -12,9 +12,9 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log, Point
-from agent_otel.runs.model import TOKEN_FIELDS, ended_after_ms
+from agent_otel.runs.coerce import flag, prefixed, text, texts
+from agent_otel.runs.spans import TOKEN_FIELDS, ended_after_ms
 from agent_otel.runs.sql.items import Items, SpanItem, TurnItem
-from agent_otel.runs.values import flag, prefixed, text, texts
 
 TEXT, INTEGER, NUMBER, FLAG, JSON = "VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "JSON"
 TEXTS = "VARCHAR[]"

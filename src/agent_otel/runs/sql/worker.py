@@ -20,7 +20,7 @@ from typing import Any
 import duckdb
 import msgspec
 
-from agent_otel.runs.sql import guard, limits
+from agent_otel.runs.sql import limits, read_only
 from agent_otel.runs.sql.quoting import quoted
 
 _MACROS = """
@@ -99,7 +99,7 @@ class Database:
 
     def answer(self, sql: str, most: int) -> dict[str, Any]:
         [(parsed,)] = self._execute(f"SELECT json_serialize_sql({quoted(sql)})").fetchall()
-        guard.check(json.loads(parsed), self._tables)
+        read_only.check(json.loads(parsed), self._tables)
         relation = self._connection.sql(sql)
         columns, types = relation.columns, [str(kind) for kind in relation.types]
         if any("WITH TIME ZONE" in kind for kind in types):
@@ -115,7 +115,7 @@ class Database:
             found += map(msgspec.Raw, encoded)
             size += sum(map(len, encoded))
             if size > limits.RESULT_BYTES:
-                raise guard.Refused(limits.TOO_LARGE)
+                raise read_only.Refused(limits.TOO_LARGE)
         return {"columns": columns, "types": types, "rows": found[:most], "cut": len(found) > most}
 
 
@@ -159,7 +159,7 @@ def _serve() -> None:
             answer = {"error": limits.TOO_MUCH_MEMORY}
         except RecursionError:
             answer = {"error": "the statement or its result is nested too deeply."}
-        except (duckdb.Error, guard.Refused, TypeError, ValueError, OverflowError) as error:
+        except (duckdb.Error, read_only.Refused, TypeError, ValueError, OverflowError) as error:
             answer = {"error": " ".join(str(error).partition("\n\nLINE ")[0].split())}
         answers.write(_encode(answer) + b"\n")
         answers.flush()

@@ -1,0 +1,43 @@
+"""`agent-otel list`: the latest turns."""
+
+from __future__ import annotations
+
+import click
+import msgspec
+
+from agent_otel.cli import sources as source
+from agent_otel.cli import terminal
+from agent_otel.runs.facts import facts_of
+from agent_otel.runs.findings import findings_of
+from agent_otel.runs.summary import summary_of
+from agent_otel.views import lines, turns
+
+
+@click.command(epilog=source.SOURCES_HELP)
+@source.source_options
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(min=1),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="How many turns to list.",
+)
+def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int) -> None:
+    """List the latest turns, newest first."""
+    found = source.load(sources, everywhere, last=last + 1).turns[::-1]
+    if not as_json:
+        for turn in found:
+            turns.bring_up_to_now(turn)
+    latest = [(turn, facts_of(turn), findings_of(turn)) for turn in found[:last]]
+    if as_json:
+        terminal.print_json(
+            [{**msgspec.structs.asdict(facts), "findings": noted} for _, facts, noted in latest]
+        )
+    elif rows := [summary_of(*known) for known in latest]:
+        lines.print_lines(turns.turn_table(rows, lines.terminal_width(), turns.short_ids(rows)))
+    else:
+        turns.say_there_are_none(sources)
+    if len(found) > last:
+        terminal.notice(f"there are more turns than these {last:,}: -n lists more.")

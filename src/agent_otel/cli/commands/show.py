@@ -1,0 +1,71 @@
+"""`agent-otel show`: one turn as a tree, in the terminal or on a page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from agent_otel.cli import sources as source
+from agent_otel.cli import terminal
+from agent_otel.runs.spans import Turn
+from agent_otel.views import lines, turns
+from agent_otel.views.turn import styled, turn_data
+from agent_otel.web import pages
+
+_TREE_LINES = 150
+
+
+@click.command(epilog=source.SOURCES_HELP)
+@source.source_options
+@pages.html_option("Write a waterfall page to FILE.")
+@click.option("--full", is_flag=True, help="Fold no spans.")
+@click.option("--content", is_flag=True, help="Add prompts, arguments and results, if captured.")
+def command(
+    sources: tuple[str, ...],
+    everywhere: bool,
+    as_json: bool,
+    page: Path | None,
+    full: bool,
+    content: bool,
+) -> None:
+    """Show one turn as a tree: the last, or the one that an id selects."""
+    if page and as_json:
+        raise click.UsageError("Give --html or --json, not both.")
+    readable = source.content_allowed(leaving=not content) if page else content
+    turn = _chosen(sources, everywhere, content=readable)
+    if turn and not as_json:
+        turns.bring_up_to_now(turn)
+    if turn is None:
+        if page or as_json:
+            raise source.InputError("there is no turn to show.")
+        turns.say_there_are_none(sources)
+    elif page:
+        from agent_otel.web import waterfall
+
+        # A page is made to be passed on, so content that was captured for this machine only
+        # goes into one only when it is asked for.
+        allowed = {span for span in turn.spans if content or (readable and span.origin.exportable)}
+        pages.write(page, waterfall.page(turn, with_content=allowed))
+    elif as_json:
+        terminal.print_json(turn_data(turn, content=content))
+    else:
+        limit = None if full else _TREE_LINES
+        unfold = "--full shows them all."
+        lines.print_lines(
+            styled(turn, lines.terminal_width(), limit, content=content, unfold=unfold)
+        )
+    if content and turn and not any(span.content for span in turn.spans):
+        terminal.notice("this turn has no content to show. AGENT_OTEL_CONTENT=local keeps it.")
+
+
+def _chosen(sources: tuple[str, ...], everywhere: bool, *, content: bool) -> Turn | None:
+    """The latest turn of those selected. A turn's own id beats a session's or a wrapper's."""
+    found = source.load(sources, everywhere, last=None if sources else 1, content=content).turns
+    found = [turn for turn in found if turn.id in sources] or found
+    if len(found) > 1:
+        terminal.notice(
+            f"this is the last of {len(found):,} turns. `agent-otel list` with the same"
+            " arguments gives their ids: add one to see another."
+        )
+    return found[-1] if found else None

@@ -1,0 +1,152 @@
+"""How far one signal of one writer has been delivered, and the lock that guards it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from agent_otel.journal import folders
+from agent_otel.journal.locks import Hold
+from agent_otel.journal.records import Log, Span, encode
+from agent_otel.journal.series import BEGINNING, Series
+
+# Stands for the destination of a signal that was recorded with none.
+UNADDRESSED = "none"
+
+
+class Held(msgspec.Struct, array_like=True, gc=False):
+    """An ended span that waits for retention's verdict."""
+
+    position: int
+    parent_id: str | None
+    shared: bool
+    # Our nearest span above it, which differs from its parent if that is another library's.
+    ancestor_id: str
+
+
+class HeldTurn(msgspec.Struct, omit_defaults=True):
+    open_spans: int = 0
+    ended: bool = False
+    keep: bool = False
+    # These spans began after their turn had been thinned.
+    late: bool = False
+    held: dict[str, Held] = {}
+
+
+class Stream(msgspec.Struct, omit_defaults=True):
+    """The running total of one metric for one set of labels."""
+
+    labels: dict[str, Any]
+    total: float = 0.0
+    buckets: list[int] = []
+    low: float | None = None
+    high: float | None = None
+    # Trace id, span id, time and value.
+    exemplar: tuple[str, str, int, float] | None = None
+
+
+class ScanState(msgspec.Struct, omit_defaults=True):
+    """All that follows from the records before `position`."""
+
+    position: int = BEGINNING
+    last_seen: int = 0
+    # The id of each span that has not ended, to the position of its start.
+    open: dict[str, int] = {}
+    # Exportable spans (or log records) so far, and those of them that were lost or left out.
+    seen: int = 0
+    dropped: int = 0
+    thinned: int = 0
+
+    # Retention: undecided turns, the latest thinned ones, and recent costs by measure.
+    turns: dict[str, HeldTurn] = {}
+    thinned_turns: list[str] = []
+    costs: dict[str, list[float]] | None = None
+
+    # Metrics: the streams of each, whether they changed since `reported`, and recent sessions.
+    streams: dict[str, dict[str, Stream]] = {}
+    unreported: bool = False
+    reported: int = 0
+    sessions: list[str] = []
+    # The open spans that have a counted model call directly beneath them.
+    above_calls: set[str] = set()
+
+    def copy(self) -> ScanState:
+        return msgspec.json.decode(encode(self), type=ScanState)
+
+
+class Progress(msgspec.Struct, omit_defaults=True):
+    reading: ScanState = msgspec.field(default_factory=ScanState)
+    # How many items of the batch that follows `reading` are settled, if it went in parts.
+    skip: int = 0
+    sent: int = 0
+    rejected: int = 0
+    # Records that made the collector fail, set aside so that the rest can pass.
+    parked: list[Span | Log] = []
+    # The writer is dead and nothing is owed.
+    finished: bool = False
+    saves: int = 0
+
+
+class Checkpoint:
+    """One signal of one writer."""
+
+    def __init__(self, series: Series, signal: str, destination: str) -> None:
+        self.series = series
+        self.signal = signal
+        self.destination = destination
+        # The end of the series when it was last found to be fully delivered.
+        self.sent_to = 0
+        self._mark = folders.owed_file(series.folder, series.writer, signal, destination)
+        self._file = folders.state_file(series.folder, series.writer, signal)
+        # The file can be deleted or fail to save. Then this keeps a batch from going twice.
+        self._remembered = b"{}"
+
+    @property
+    def _private(self) -> bool:
+        """No other process can see these records."""
+        own = self.series.own
+        return own is not None and not own.has_files
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[bool]:
+        """Yields False if another worker has the lock."""
+        hold: contextlib.AbstractContextManager[bool] = contextlib.nullcontext(True)
+        if not self._private:
+            try:
+                folders.make_private(self._mark.parent)
+                hold = Hold(self._mark)
+            except OSError:
+                if self.series.own is None:
+                    raise
+        with hold as taken:
+            yield taken
+
+    def load(self) -> Progress:
+        progress = msgspec.json.decode(self._remembered, type=Progress)
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
+            saved = msgspec.json.decode(self._file.read_bytes(), type=Progress)
+            return saved if saved.saves > progress.saves else progress
+        return progress
+
+    def outstanding(self) -> bool:
+        progress = self.load()
+        reading = progress.reading
+        behind = reading.position < self.series.end()
+        waiting = reading.open or reading.turns or reading.unreported or progress.parked
+        return not progress.finished and bool(behind or waiting)
+
+    def save(self, progress: Progress) -> None:
+        progress.saves += 1
+        self._remembered = encode(progress)
+        if not self._private:
+            with contextlib.suppress(OSError):
+                folders.replace_file(self._file, self._remembered)
+
+    def finish(self) -> None:
+        """Remove the mark of a finished checkpoint. Windows cannot while it is locked."""
+        with contextlib.suppress(OSError):
+            os.unlink(self._mark)

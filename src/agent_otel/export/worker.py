@@ -1,0 +1,232 @@
+"""The background thread of one signal, and how others wait for it.
+
+Each signal has its own, so that a backend that ignores metrics cannot hold up traces. The thread
+sleeps without a timeout while nothing is owed. It is woken through a bare lock and watched by
+polling, since a signal handler may do either and could deadlock on a condition variable.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Sequence
+from time import monotonic, sleep
+
+from agent_otel.export.backlog import Backlog
+from agent_otel.export.batches import BatchSender
+from agent_otel.export.checkpoint import Checkpoint
+from agent_otel.export.forks import importing
+from agent_otel.journal.reader import JournalError
+from agent_otel.journal.writer import Writer
+from agent_otel.notices import say_once
+from agent_otel.otlp.results import Result, ResultKind, Undelivered, quoted
+from agent_otel.settings.endpoints import Target
+
+# How long an exit waits for a collector that refuses, and for one that says nothing.
+REFUSAL_PATIENCE = 0.6
+SILENCE_PATIENCE = 2.6
+USUAL_LOADING = 1.0
+LONGEST_LOADING = 10.0
+LONGEST_BACKOFF = 10.0
+LONGEST_POLL = 5.0
+SEARCH_SECONDS = 30.0
+FAILURES_BEFORE_SAYING = 4
+
+
+def backoff(failures: int, longest: float = LONGEST_BACKOFF) -> float:
+    # The host may have seeded `random`, and expects its sequence to be left alone.
+    jitter = 0.75 + os.urandom(1)[0] / 512
+    return float(min(0.05 * 2 ** min(failures, 16), longest) * jitter)
+
+
+class Worker:
+    def __init__(self, target: Target, writer: Writer, own: Checkpoint) -> None:
+        self.sender = BatchSender(target)
+        self.backlog = Backlog(own)
+        self.failure: Result | None = None
+        # Another process held the lock on records that we wait for.
+        self.locked_out = False
+        # Set while the process ends, when one closing line says everything.
+        self.quiet = False
+        self.failed_at = self.not_before = 0.0
+        # Requests are numbered. These are the latest made, tried, and met in full.
+        self.asked = self.tried = self.met = 0
+        self._writer = writer
+        self._failures = 0
+        self._hurry_until = 0.0
+        self._written = False
+        self._has_children = False
+        self._next_search = 0.0
+        self._stopped = False
+        self._wakeup = threading.Lock()
+        name = f"agent-otel-{target.signal}"
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        # From Python 3.12, no thread starts once the interpreter is shutting down.
+        with contextlib.suppress(RuntimeError):
+            self._thread.start()
+
+    def expect_children(self) -> None:
+        if not self._has_children:
+            self._has_children = True
+            self._wake()
+
+    def ask(self, deadline: float) -> int:
+        """Ask for everything written so far to be sent now, and return the request's number."""
+        self._hurry_until = max(self._hurry_until, deadline)
+        self.asked = number = self.asked + 1
+        if self._thread.is_alive():
+            self._notify()
+        else:
+            connection = self.sender.connection
+            connection.timeout = max(0.01, min(deadline - monotonic(), SILENCE_PATIENCE))
+            self._attempt()
+        return number
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._notify()
+
+    def _wake(self) -> None:
+        self._written = True
+        self._notify()
+
+    def _notify(self) -> None:
+        with contextlib.suppress(RuntimeError):  # It is ringing already.
+            self._wakeup.release()
+
+    def _run(self) -> None:
+        delay = self.sender.target.delay
+        # The first round recovers what dead processes left, and sends the metrics' canary.
+        due, poll = monotonic() + min(delay, 1.0), 0.0
+        while not self._stopped:
+            now = monotonic()
+            if self.asked > self.tried:
+                due = self.not_before
+            elif self._written and self.failure is None:
+                due = min(due, now + delay)
+            if now < due:
+                self._wakeup.acquire(timeout=min(due - now, threading.TIMEOUT_MAX))
+                continue
+            active, progressed = self._written, self.sender.progressed
+            self._attempt()
+            now = monotonic()
+            hurried = self.asked > self.met and now < self._hurry_until
+            if self.failure is not None:
+                wait = backoff(self._failures, 1.0 if hurried else LONGEST_BACKOFF)
+                due = max(now + wait, self.not_before)
+            elif self.locked_out:
+                due = now + (0.02 if hurried else 1.0)
+            elif self._has_children:
+                # A child that only writes cannot wake us.
+                active = active or self.sender.progressed > progressed
+                poll = 0.5 if active else min(poll + 0.25, LONGEST_POLL)
+                due = now + max(poll, delay)
+            else:
+                due = math.inf
+        self.sender.connection.close()
+
+    def _attempt(self) -> None:
+        asked, target = self.asked, self.sender.target
+        sent = self.sender.sent
+        self._written = False
+        self._writer.listeners.add(self._wake)
+        try:
+            self.locked_out = not self._drain_all(search=asked > self.met)
+        except Exception as error:
+            if isinstance(error, Undelivered):
+                result = error.result
+            else:
+                result = Result(
+                    ResultKind.BLOCKED, type(error).__name__ + quoted(str(error), target)
+                )
+            self.failure, self.locked_out = result, False
+            if self.sender.sent > sent:
+                self._failures = 0
+            self._failures += FAILURES_BEFORE_SAYING if result.kind is ResultKind.BLOCKED else 1
+            self.failed_at = monotonic()
+            self.not_before = self.failed_at + (result.retry_after or 0)
+            self.sender.last_error = result.describe(target)
+            if self._failures >= FAILURES_BEFORE_SAYING and not self.quiet:
+                self.complain()
+        else:
+            self.failure, self._failures = None, 0
+            if not self.locked_out:
+                self.met = asked
+        self.tried = asked
+
+    def complain(self) -> None:
+        if failure := self.failure:
+            say_once(f"cannot send {failure.describe(self.sender.target)}", failure.cause)
+
+    def _drain_all(self, *, search: bool) -> bool:
+        """Return False if another worker has the lock on this process's or a child's records."""
+        with importing():
+            from agent_otel.export.drain import drain
+
+        self._writer.upkeep_if_free()
+        backlog, failure, complete = self.backlog, None, True
+        checkpoints = [backlog.own]
+        if search or self._has_children or self.failure or monotonic() > self._next_search:
+            self._next_search = monotonic() + SEARCH_SECONDS
+            checkpoints += backlog.others()
+        for checkpoint in checkpoints:
+            if self._stopped:
+                break
+            try:
+                ours = checkpoint is backlog.own or backlog.is_child(checkpoint)
+                if ours or not checkpoint.series.is_alive():
+                    complete &= drain(checkpoint, self.sender) or not ours
+            except Undelivered as error:
+                # One writer's parked record must not hold up the other writers.
+                if not error.only_parked:
+                    raise
+                failure = error
+            except (JournalError, OSError) as error:
+                if checkpoint is backlog.own:
+                    raise
+                say_once(f"another process's records cannot be sent: {error}", "unreadable")
+        if failure:
+            raise failure
+        return complete
+
+
+class Wait:
+    """One request to each worker, to be met by `deadline`."""
+
+    def __init__(self, workers: Sequence[Worker], timeout: float) -> None:
+        self._began = monotonic()
+        self._deadline = self._began + timeout
+        self._requests = [(worker, worker.ask(self._deadline)) for worker in workers]
+
+    def unmet(self, *, patient: bool) -> list[Worker]:
+        """Wait, and return the workers that still owe something.
+
+        An impatient wait lasts only while the collector accepts.
+        """
+        pause = 0.0005
+        while True:
+            unmet = [(worker, number) for worker, number in self._requests if worker.met < number]
+            now = monotonic()
+            until = max((self._worth_waiting(*entry, patient) for entry in unmet), default=now)
+            if until <= now:
+                return [worker for worker, _ in unmet]
+            sleep(min(pause, until - now))
+            pause = min(pause * 1.2, 0.02)
+
+    def _worth_waiting(self, worker: Worker, number: int, patient: bool) -> float:
+        failure = worker.failure if worker.tried >= number else None
+        if failure is not None and failure.kind is ResultKind.BLOCKED:
+            return 0.0
+        until = self._deadline
+        if not patient:
+            refused = failure is not None and worker.failed_at > worker.sender.progressed
+            patience = REFUSAL_PATIENCE if refused else SILENCE_PATIENCE
+            since = max(self._began, worker.sender.progressed)
+            if not refused:
+                # On a slow machine, our own imports must not use up the collector's time.
+                ready_at = min(worker.sender.connection.ready_at, self._began + LONGEST_LOADING)
+                since = max(since, ready_at - USUAL_LOADING)
+            until = min(until, since + patience)
+        return 0.0 if worker.not_before > until else until

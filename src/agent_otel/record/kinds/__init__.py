@@ -1,0 +1,1 @@
+"""The handles that a harness gets, grouped by the kind of span."""

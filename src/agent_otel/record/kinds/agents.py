@@ -1,0 +1,219 @@
+"""Spans for a whole piece of an agent's work: the interaction, and a subagent within it.
+
+Their outcome is what the harness says came of the work. It is apart from their status, which
+says only whether the code ran to its end.
+"""
+
+from __future__ import annotations
+
+import binascii
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+from opentelemetry.context import Context
+
+from agent_otel import conventions as names
+from agent_otel.record import audit_events, checks
+from agent_otel.record.guard import wrong
+from agent_otel.record.kinds.tools import PermissionWait
+from agent_otel.record.otel import host
+from agent_otel.record.propagation import carriers, parents
+from agent_otel.record.propagation.carriers import SpanRef
+from agent_otel.record.scope import Scope, recording
+from agent_otel.record.totals import Totals
+from agent_otel.record.turn import TurnState
+
+if TYPE_CHECKING:
+    from agent_otel.record.kinds.open_streams import Lingering
+    from agent_otel.record.propagation.parents import Parentage
+
+_NEW_TRACE, _RESUME = 9, 10
+_CARRIED_OVER = (names.AGENT_NAME, names.TASK, names.RISK, names.USER_ID, names.USER_HASH)
+_SUMMARY = (
+    names.AGENT_NAME,
+    names.TASK,
+    names.RISK,
+    names.OUTCOME,
+    names.ERROR_TYPE,
+    *names.TOTALS.values(),
+)
+
+
+class _Suspension(msgspec.Struct):
+    """What `suspend()` hands to the harness. Users store these, so fields are only ever added."""
+
+    carrier: dict[str, str]
+    time: int
+    attributes: dict[str, str]
+
+
+class Agent(Scope):
+    _OPERATION = "invoke_agent"
+
+    # Model calls within it whose streams outlived their blocks. Its totals wait for them.
+    _lingering: Lingering | None = None
+
+    @recording
+    def outcome(self, value: names.Outcome, reason: str | None = None) -> None:
+        """Say what came of the work. `needs_review` and `insufficient_data` are normal results."""
+        if checks.choice("outcome", value, names.OUTCOMES):
+            self._record.attributes.pop(names.OUTCOME_REASON, None)
+            self._label(names.OUTCOME, value)
+            self._label(names.OUTCOME_REASON, reason)
+
+    def _started(self) -> None:
+        self._totals = Totals(self._totals)
+
+    def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
+        if self._lingering is None or not self._lingering.delays(self, error, at):
+            super()._end(error, at)
+
+    def _ending(self) -> None:
+        if self._totals is not None:
+            self._record.attributes.update(self._totals.attributes())
+
+
+class Subagent(Agent):
+    _KIND = "subagent"
+    _TITLE = "invoke_agent"
+
+    def _describe(self, name: object = None) -> None:
+        self._title(names.AGENT_NAME, name)
+
+
+class Interaction(Agent):
+    _KIND = "interaction"
+    _NAMED = False
+    _ANSWERS = True
+
+    _resumes: _Suspension | None = None
+    _started_by: SpanRef | None = None
+    # The prompt is this interaction's own, not one that it inherited.
+    _owns_prompt: bool = False
+    # It runs inside another turn, in this process or another, which decides what is retained.
+    _nested: bool = False
+
+    def suspend(self) -> str:
+        """Pause the turn. `interaction(resume=...)` continues it from the string, anywhere."""
+        if self._record is None:
+            return ""
+        if self._is_open():
+            self.outcome("suspended")
+        attributes = self._record.attributes
+        carried = {key: attributes[key] for key in _CARRIED_OVER if key in attributes}
+        state = _Suspension(parents.leaving(self, self._ref).carrier(), time.time_ns(), carried)
+        return msgspec.json.encode(state).hex()
+
+    def _start_disabled(self) -> None:
+        self._turn = TurnState(self._recorder)
+
+    def _join(self, ambient: Context) -> tuple[Scope | None, SpanRef | None, TurnState]:
+        parent, origin = self._find_parent(ambient)
+        return parent, origin, self._begin_turn(parent, origin)
+
+    def _find_parent(self, ambient: Context) -> Parentage:
+        if token := self._arguments[_RESUME]:
+            try:
+                self._resumes = msgspec.json.decode(binascii.unhexlify(token), type=_Suspension)
+                return None, carriers.of_carrier(self._resumes.carrier)
+            except (msgspec.DecodeError, ValueError, TypeError):
+                wrong("resume", "a string that suspend() returned")
+        named = parents.named(self._common.get("parent"), self._recorder)
+        scope, origin = named or parents.ambient(ambient, live_only=True)
+        if not self._arguments[_NEW_TRACE]:
+            return scope, origin
+        if scope is not None and origin is not None:
+            origin = replace(origin, session_id=scope._turn.identity.get(names.SESSION_ID))
+        self._started_by = origin
+        return None, None
+
+    def _begin_turn(self, parent: Scope | None, origin: SpanRef | None) -> TurnState:
+        turn = TurnState(self._recorder, host.tracer(), origin is not None and origin.remote)
+        if parent is not None:
+            turn.remote = parent._turn.remote
+            turn.identity.update(parent._turn.identity)
+            turn.owner = parent._turn.owner_under(self._recorder)
+        elif origin is not None and origin.prompt_id and not _is_wrapper(origin):
+            turn.identify(origin.prompt_id, origin.session_id)
+        elif self._started_by is not None:
+            turn.identify(None, self._started_by.session_id)
+        inherited = None if self._started_by else turn.identity.get(names.PROMPT_ID)
+        turn.identify(*self._arguments[:3])
+        self._nested = inherited is not None
+        self._owns_prompt = turn.identity[names.PROMPT_ID] != inherited
+        return turn
+
+    def _describe(
+        self,
+        prompt_id: object = None,
+        session_id: object = None,
+        user_id: object = None,
+        agent: object = None,
+        prompt: object = None,
+        task: object = None,
+        success_criteria: object = None,
+        risk: object = None,
+        config: object = None,
+        *_where_it_starts: object,
+    ) -> None:
+        if self._is_open():
+            self._turn.identify(prompt_id, session_id, user_id)
+            self._turn.revised = True
+        elif self._resumes is not None:
+            self._carry_over(self._resumes.attributes)
+        elif self._started_by is not None:
+            self._link(self._started_by, {names.LINK_TYPE: "started_by"})
+        self._title(names.AGENT_NAME, agent)
+        if prompt is not None:
+            self._set(names.PROMPT_LENGTH, len(prompt) if isinstance(prompt, str) else None)
+            self._capture(names.PROMPT_TEXT, prompt)
+        self._label(names.TASK, task)
+        self._labels(names.SUCCESS_CRITERIA, success_criteria)
+        self._level(names.RISK, risk)
+        self._spread(names.CONFIG_PREFIX, config, "config")
+
+    def _carry_over(self, attributes: dict[str, Any]) -> None:
+        self._set(names.RESUMED, True)
+        for key in _CARRIED_OVER:
+            self._label(key, attributes.get(key))
+        self._title(names.AGENT_NAME, attributes.get(names.AGENT_NAME))
+        for key in (names.USER_ID, names.USER_HASH):
+            if key in attributes:
+                self._turn.identity.setdefault(key, self._record.attributes[key])
+
+    def _started(self) -> None:
+        super()._started()
+        settings = self._recorder.settings
+        self._record.nested = self._nested and self._resumes is None
+        if self._resumes is not None:
+            gap = PermissionWait((None,), {"parent": self._resumes.carrier})
+            gap.start(at=self._resumes.time)
+            if gap._is_open():
+                gap._record.attributes.update(self._turn.identity)
+                gap._set(names.RESUMED, True)
+                gap._parent = self  # The turn goes on, so this end must not flush it.
+            gap.end(at=self._record.start)
+        elif self._owns_prompt:
+            if settings.retain is not None and not self._nested:
+                self._turn.owner = self._record.span_id
+            if settings.audit_events:
+                audit_events.emit(
+                    self, names.EVENT_USER_PROMPT, (names.PROMPT_LENGTH, names.AGENT_NAME)
+                )
+
+    def _ended(self) -> None:
+        if (
+            self._recorder.settings.audit_events
+            and (self._owns_prompt or self._resumes is not None)
+            and self._record.attributes.get(names.OUTCOME) != "suspended"
+        ):
+            audit_events.emit(
+                self, names.EVENT_TURN_SUMMARY, _SUMMARY, audit_events.result_of(self)
+            )
+
+
+def _is_wrapper(origin: SpanRef) -> bool:
+    return origin.span_id == os.environ.get(names.ENV_WRAPPER)

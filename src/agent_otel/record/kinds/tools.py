@@ -1,0 +1,239 @@
+"""Spans for a tool call, the wait for its permission, its execution, and hooks.
+
+The wait is a sibling of the execution, so a slow approver never looks like a slow tool. We
+record the harness's decisions; we never make or enforce one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from agent_otel import conventions as names
+from agent_otel.journal.records import STATUS_ERROR, STATUS_UNSET
+from agent_otel.privacy.cleaner import shape
+from agent_otel.record import audit_events, checks, exceptions
+from agent_otel.record.attributes import MAX_ENTRIES
+from agent_otel.record.guard import wrong
+from agent_otel.record.kinds import arguments as tool_arguments
+from agent_otel.record.scope import Scope, recording
+
+if TYPE_CHECKING:
+    import inspect
+
+_CALL = (names.TOOL_NAME, names.TOOL_CALL_ID)
+_FAILURE = (names.ERROR_TYPE, names.ERROR_CLASS)
+_DECISION = (names.PERMISSION_DECISION, names.PERMISSION_BY, names.PERMISSION_RISK)
+_SUCCEEDED = {"tool_calls": 1, "failed_tool_calls": 0}
+_FAILED = {"tool_calls": 1, "failed_tool_calls": 1}
+_NOT_GIVEN: Any = object()
+
+
+class Tool(Scope):
+    _KIND = "tool"
+    _OPERATION = _TITLE = "execute_tool"
+
+    _keep: tuple[str, ...] = ()
+    # The execution whose failure is this tool's, unless the tool has failed in its own right.
+    _failed_by: str | None = None
+
+    @recording
+    def result(
+        self, value: object = _NOT_GIVEN, summary: Mapping[str, object] | None = None
+    ) -> None:
+        """Record the result's type and size, and a `summary` such as rows or counts by class.
+
+        An MCP result with `isError` set fails the tool.
+        """
+        if value is not _NOT_GIVEN:
+            self._set(names.RESULT_SHAPE, shape(value))
+            self._capture(names.TOOL_RESULT, value)
+            if _reports_error(value) and self._record.status != STATUS_ERROR:
+                self._fail("tool_error", "unknown")
+        self._spread(names.RESULT_PREFIX, summary, "summary")
+
+    @recording
+    def coverage(
+        self,
+        intended: object = None,
+        actual: object = None,
+        *,
+        filters: Mapping[str, object] | None = None,
+        risk: bool | str | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """Say what the call was meant to cover, what it did cover, and under which `filters`.
+
+        Compute `risk` by a rule of your own, not with the model. Left out, it is true when
+        `actual` is a smaller number than `intended`.
+        """
+        self._value(names.COVERAGE_INTENDED, intended)
+        self._value(names.COVERAGE_ACTUAL, actual)
+        self._spread(names.COVERAGE_FILTER_PREFIX, filters, "filters")
+        if isinstance(risk, str):
+            reason, risk = reason or risk, risk.lower() not in ("", "none", "low")
+        elif risk is None and isinstance(intended, int | float) and isinstance(actual, int | float):
+            risk = actual < intended
+        self._set(names.COVERAGE_RISK, None if risk is None else bool(risk))
+        self._label(names.COVERAGE_REASON, reason)
+
+    @recording
+    def edited(
+        self, added: int | None = None, removed: int | None = None, accepted: bool | None = None
+    ) -> None:
+        """Record the lines that an edit added and removed, and whether it was accepted."""
+        self._set(names.LINES_ADDED, checks.integer("added", added))
+        self._set(names.LINES_REMOVED, checks.integer("removed", removed))
+        self._set(names.EDIT_ACCEPTED, None if accepted is None else bool(accepted))
+
+    def _describe(
+        self,
+        name: object = None,
+        call_id: object = None,
+        arguments: object = None,
+        keep: object = None,
+    ) -> None:
+        self._title(names.TOOL_NAME, name)
+        self._label(names.TOOL_CALL_ID, call_id)
+        if keep is not None:
+            self._keep = tuple(checks.several(keep))
+        if arguments is not None:
+            self._note_arguments(arguments)
+
+    def _note_arguments(self, arguments: object) -> None:
+        named = tool_arguments.by_name(arguments)
+        self._set(names.TOOL_ARGUMENT_SHAPES, tool_arguments.shapes(named, self._clean))
+        for name in self._keep[:MAX_ENTRIES]:
+            if name in named:
+                value = "null" if named[name] is None else named[name]
+                self._value(names.TOOL_ARGUMENT_PREFIX + self._clean.name(name), value)
+        if self._recorder.captures_all:
+            # Given whole, a model object keeps back the fields that it hides from its repr.
+            is_model = bool(tool_arguments.stored_fields(arguments))
+            self._capture(names.TOOL_ARGUMENTS, arguments if is_model else named)
+        call = (self._record.name, tool_arguments.fingerprint(named))
+        previous, repeats = self._turn.last_call
+        self._turn.last_call = (call, repeats := repeats + 1 if call == previous else 0)
+        self._set(names.TOOL_REPEATS, repeats or None)
+
+    def _fail(self, error_type: str, error_class: str | None) -> None:
+        self._failed_by = None
+        super()._fail(error_type, error_class)
+
+    def _absorb(self, retried: str) -> None:
+        """A retry of the execution that failed the tool has succeeded, so the tool has too."""
+        if retried == self._failed_by:
+            self._failed_by, self._record.status = None, STATUS_UNSET
+            for key in _FAILURE:
+                self._record.attributes.pop(key, None)
+
+    def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
+        name, call_id, given, keep = self._arguments
+        if given is None:
+            self._arguments = (name, call_id, tool_arguments.of_call(signature, args, kwargs), keep)
+
+    def _returned(self, value: Any) -> Any:
+        if self._is_open() and names.RESULT_SHAPE not in self._record.attributes:
+            self.result(value)
+        return value
+
+    def _ending(self) -> None:
+        if names.TOOL_ARGUMENT_SHAPES not in self._record.attributes:
+            self._turn.last_call = (None, 0)
+        if self._totals is not None:
+            self._totals.add(_FAILED if self._record.status == STATUS_ERROR else _SUCCEEDED)
+
+    def _ended(self) -> None:
+        denied = self._record.attributes.get(names.PERMISSION_DECISION) == "deny"
+        if self._recorder.settings.audit_events and not denied:
+            keys = (*_CALL, *_FAILURE, names.OUTCOME, names.RESULT_SHAPE)
+            audit_events.emit(self, names.EVENT_TOOL_RESULT, keys, audit_events.result_of(self))
+
+
+class _PartOfTool(Scope):
+    _NAMED = False
+
+    def _tool(self) -> Tool | None:
+        """The open tool call that this span belongs to. A subagent's work is not its tool's."""
+        scope = self._parent
+        while scope is not None and scope._totals is self._totals:
+            if isinstance(scope, Tool):
+                return scope if scope._is_open() else None
+            scope = scope._parent
+        return None
+
+
+class PermissionWait(_PartOfTool):
+    _KIND = "permission_wait"
+
+    @recording
+    def allow(self, by: str | None = None, risk: str | None = None) -> None:
+        """Record that `user`, `rule`, `hook` or an automatic `reviewer` allowed the call."""
+        self._decide("allow", by, risk)
+
+    @recording
+    def deny(self, by: str | None = None, risk: str | None = None) -> None:
+        """Record that the call was denied, and by whom."""
+        # A denial is the permission system doing its job. Marking it as an error would page
+        # someone every time a user declines a command.
+        self._decide("deny", by, risk)
+
+    def _decide(self, decision: str, by: str | None, risk: str | None) -> None:
+        self._record.attributes[names.PERMISSION_DECISION] = decision
+        self._label(names.PERMISSION_BY, by)
+        self._level(names.PERMISSION_RISK, risk)
+        tool = self._tool()
+        of_tool = tool._record.attributes if tool is not None else {}
+        if decision == "deny":
+            of_tool[names.PERMISSION_DECISION] = decision
+        else:  # A rule may refuse first and a user then allow.
+            of_tool.pop(names.PERMISSION_DECISION, None)
+        if self._recorder.settings.audit_events:
+            call = {key: of_tool[key] for key in _CALL if key in of_tool}
+            audit_events.emit(self, names.EVENT_TOOL_DECISION, _DECISION, call)
+
+
+class Execution(_PartOfTool):
+    _KIND = "execution"
+
+    @recording
+    def exited(self, code: int, ok: bool | None = None) -> None:
+        """Record an exit code. Any but zero fails this execution and its tool, unless `ok`."""
+        checked = checks.integer("code", code, minimum=-(2**63))
+        if checked is None:
+            if code is None:
+                wrong("code", "the exit code of a process that has ended")
+            return
+        self._record.attributes[names.EXIT_CODE] = checked
+        if not (checked == 0 if ok is None else ok):
+            error_type = exceptions.exit_type(checked)
+            self._fail(error_type, exceptions.error_class(error_type))
+
+    def _ending(self) -> None:
+        record = self._record
+        if record.status == STATUS_ERROR:
+            tool = self._tool()
+            if tool is not None and (tool._failed_by or tool._record.status != STATUS_ERROR):
+                attributes = record.attributes
+                tool._fail(attributes[names.ERROR_TYPE], attributes.get(names.ERROR_CLASS))
+                tool._failed_by = record.span_id
+        elif (retried := record.attributes.get(names.RETRY_OF)) and (tool := self._tool()):
+            tool._absorb(retried)
+
+
+class Hook(Scope):
+    _KIND = "hook"
+
+    @recording
+    def block(self, reason: str | None = None) -> None:
+        """Record that the hook stopped what it was asked about. That is a result, not an error."""
+        self._set(names.HOOK_BLOCKED, True)
+        self._label(names.HOOK_REASON, reason)
+
+    def _describe(self, name: object = None) -> None:
+        self._title(names.NAME, name)
+
+
+def _reports_error(result: object) -> bool:
+    fields = result if isinstance(result, dict) else tool_arguments.stored_fields(result)
+    return fields.get("isError") is True or fields.get("is_error") is True

@@ -1,0 +1,1 @@
+"""How the current turn reaches other threads, processes and services."""

@@ -1,0 +1,50 @@
+"""Tells whose response or chunk a value is. The order matters, since the shapes share names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_otel.record.usage.fields import count, fields
+from agent_otel.record.usage.providers import frameworks, native, openai
+from agent_otel.record.usage.response import ResponseParser
+
+_MESSAGES_TYPES = ("message_start", "message_delta", "content_block_start", "content_block_delta")
+_CONVERSE_KEYS = ("messageStart", "contentBlockDelta", "messageStop")
+
+
+def shape_of(value: Any) -> type[ResponseParser] | None:
+    if type(value) is str:
+        return None
+    get = fields(value)
+    kind, usage = get("type"), fields(get("usage"))
+    if type(kind) is str:
+        if kind.startswith("response."):
+            return openai.Responses
+        if kind in _MESSAGES_TYPES or (kind == "message" and get("id")):
+            return native.Messages
+        if kind == "chunk" and (inner := shape_of(get("chunk"))):
+            return inner
+    # LiteLLM repeats Anthropic's cache names beside a `prompt_tokens` that includes them.
+    if type(get("choices")) is list or _has(usage, "prompt_tokens", "completion_tokens"):
+        is_litellm = type(value).__module__.startswith("litellm.")
+        return openai.LiteLLM if is_litellm else openai.Chat
+    if get("object") == "response" or _has(fields(usage("input_tokens_details")), "cached_tokens"):
+        return openai.Responses
+    if _has(usage, "input_tokens", "output_tokens"):
+        return native.Messages
+    metadata = fields(get("usage_metadata") or get("usageMetadata"))
+    if type(get("candidates")) is list or _has(metadata, "prompt_token_count", "promptTokenCount"):
+        return native.Gemini
+    if (
+        _has(usage, "inputTokens")
+        or _has(fields(fields(get("metadata"))("usage")), "inputTokens")
+        or any(type(get(key)) is dict for key in _CONVERSE_KEYS)
+    ):
+        return native.Converse
+    if _has(get, "eval_count", "prompt_eval_count") or (type(get("done")) is bool and get("model")):
+        return native.Ollama
+    return frameworks.FrameworkMessage if frameworks.usage_in(get) else None
+
+
+def _has(get: Any, *names: str) -> bool:
+    return any(count(get(name)) is not None for name in names)

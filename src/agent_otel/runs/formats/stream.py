@@ -1,0 +1,194 @@
+"""What the readers of clients' event streams share: events go in one at a time, spans come out.
+
+The readers fill the spans' columns themselves. Commands, arguments and replies go only
+into `content`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from agent_otel import conventions as names
+from agent_otel.runs.spans import Origin, Span
+
+_VERBS = {"model": "chat", "tool": "execute_tool"}
+
+
+class Parent(NamedTuple):
+    """The span under which a live stream's turns go."""
+
+    trace_id: str
+    span_id: str
+    prompt_id: str | None
+
+
+class Sessions:
+    """What outlives a file: a resumed session goes on counting where its last file stopped."""
+
+    def __init__(self) -> None:
+        self.turns: Counter[str | None] = Counter()
+        self.totals: dict[str | None, Any] = {}
+
+
+def derived_id(length: int, *parts: object) -> str:
+    """A hex id that is the same each time the same source is read."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=length // 2).hexdigest()
+
+
+class StreamReader:
+    """Calls `ended` with each span once nothing more can be learnt about it."""
+
+    FORMAT: ClassVar[str]
+
+    def __init__(
+        self,
+        ended: Callable[[Span], None],
+        started: Callable[[Span], None] | None,
+        parent: Parent | None,
+        sessions: Sessions,
+    ) -> None:
+        self._ended = ended
+        self._started = started
+        self._parent = parent
+        self._sessions = sessions
+        self._origin = Origin(self.FORMAT, {"service.name": self.FORMAT})
+        self._session_id: str | None = None
+        self._timing: str | None = None
+        self._turn: Span | None = None
+        self._last_call: tuple[str, str, Any] | None = None
+        self._repeats = 0
+        self._next_id = 0
+        # The time of the event in hand, and the latest of any.
+        self._now: int | None = None
+        self._latest: int | None = None
+
+    def feed(self, event: dict[str, Any], arrived: int | None = None) -> str | None:
+        """Take an event, and return its type if this release does not know it."""
+        raise NotImplementedError
+
+    def finish(self, at: int | None = None) -> None:
+        """The stream is over. Whatever is still open is unfinished."""
+        raise NotImplementedError
+
+    def _set_time(self, time: int | None, timing: str) -> None:
+        self._now = time
+        if time is not None:
+            self._timing = timing
+            if self._latest is None or time > self._latest:
+                self._latest = time
+
+    def _open_turn(self, seed: object = None) -> Span:
+        self._sessions.turns[self._session_id] += 1
+        seed = seed or self._sessions.turns[self._session_id]
+        trace_id = derived_id(32, self.FORMAT, self._session_id, seed, self._parent)
+        self._next_id = int(trace_id[:12], 16) << 16
+        self._last_call = None
+        # A turn takes its ids from above, as any span does.
+        trace_id, parent_id, prompt_id = self._parent or (trace_id, "", None)
+        above = Span(trace_id, parent_id, None, "", None, None, "ok", {}, self._origin)
+        above.prompt_id, above.session_id = prompt_id, self._session_id
+        self._turn = self._open(above, "interaction", self.FORMAT, self._now)
+        self._turn.attributes[names.MESSAGES] = 0
+        return self._turn
+
+    def _close_turn(self, turn: Span, outcome: str | None) -> None:
+        """With no outcome, the turn was cut off."""
+        if turn is self._turn:
+            self._turn = None
+        turn.outcome = outcome
+        if outcome is None:
+            self._abandon(turn)
+        else:
+            self._close(turn, turn.end or self._now)
+
+    def _open(self, parent: Span, kind: str, label: str | None, start: int | None) -> Span:
+        """`label` is the name of the tool, hook, skill or model."""
+        self._next_id += 1
+        verb = _VERBS.get(kind, kind)
+        span = Span(
+            parent.trace_id,
+            self._next_id.to_bytes(8, "big").hex(),
+            parent.span_id or None,
+            f"{verb} {label}" if label else verb,
+            start,
+            None,
+            "ok",
+            {names.TIMING: self._timing} if self._timing else {},
+            self._origin,
+            (),
+            kind,
+            "ended",
+            parent.prompt_id,
+            parent.session_id,
+        )
+        if kind in ("model", "usage"):
+            span.model = label
+        else:
+            span.label = label
+        if self._started:
+            self._started(span)
+        return span
+
+    def _open_tool(
+        self, parent: Span, name: str, arguments: Any, start: int | None, *, compared: bool = True
+    ) -> Span:
+        tool = self._open(parent, "tool", name, start)
+        call = (name, parent.span_id, arguments)
+        if compared and arguments and call == self._last_call:
+            tool.attributes[names.TOOL_REPEATS] = self._repeats = self._repeats + 1
+        else:
+            self._last_call, self._repeats = call, 0
+        if arguments:
+            tool.content = {names.TOOL_ARGUMENTS: arguments}
+        return tool
+
+    def _close(self, span: Span, end: int | None) -> None:
+        span.end = end if end is None or span.start is None or end > span.start else span.start
+        self._ended(span)
+
+    def _abandon(self, span: Span) -> None:
+        span.state = "unfinished"
+        self._close(span, self._latest)
+
+
+def reply(turn: Span, said: object) -> None:
+    """Count a message from the agent to the user."""
+    turn.attributes[names.MESSAGES] += 1
+    if turn.content is None:
+        turn.content = {}
+    message = {"role": "assistant", "parts": [{"type": "text", "content": said}]}
+    turn.content.setdefault(names.OUTPUT_MESSAGES, []).append(message)
+
+
+def keep(span: Span, key: str, said: object) -> None:
+    """Add content, which the builder drops unless the switch allows it."""
+    if said:
+        if span.content is None:
+            span.content = {}
+        span.content[key] = said
+
+
+def fail(span: Span, error_type: str, message: object = None) -> None:
+    span.status = "error"
+    span.attributes[names.ERROR_TYPE] = error_type
+    keep(span, names.EXCEPTION_MESSAGE, message)
+
+
+def exited(span: Span, code: int) -> None:
+    span.exit_code = code
+    if code:
+        fail(span, f"exit_{code}")
+        span.attributes[names.ERROR_CLASS] = "process_exit"
+
+
+def deny(tool: Span) -> None:
+    """A denial is the permission system at work, though both clients report it as an error."""
+    tool.status, tool.permission = "ok", "deny"
+    tool.attributes.pop(names.ERROR_TYPE, None)
+
+
+def retried(turn: Span) -> None:
+    turn.attributes[names.RETRIES] = turn.attributes.get(names.RETRIES, 0) + 1

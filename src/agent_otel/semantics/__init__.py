@@ -1,0 +1,1 @@
+"""Pure rules on which the recorder, the metrics and the readers must agree."""

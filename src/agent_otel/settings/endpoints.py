@@ -1,0 +1,212 @@
+"""Where each signal goes, from the standard `OTEL_*` variables.
+
+A destination is the opaque id of an endpoint. It is what the journal and child processes hold
+in place of the endpoint itself, whose URL may carry a credential.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Final, TypeVar
+
+import msgspec
+
+from agent_otel.conventions import ENV_RECEIVER
+from agent_otel.notices import say_once
+from agent_otel.settings import variables as parse
+from agent_otel.settings.variables import Variables
+
+T = TypeVar("T")
+
+SIGNALS: Final = ("traces", "logs", "metrics")
+PROTOCOLS: Final = ("http/protobuf", "http/json", "grpc")
+CONSOLE: Final = "console"
+# The destination of a harness that leaves the choice of endpoint to its sidecar.
+SIDECAR: Final = "sidecar"
+LONGEST_TIMEOUT: Final = 60.0
+
+_BATCH_VARIABLES = {"traces": "OTEL_BSP", "logs": "OTEL_BLRP"}
+
+
+class Target(msgspec.Struct, frozen=True, kw_only=True):
+    signal: str
+    # One of PROTOCOLS, or CONSOLE.
+    protocol: str
+    url: str = ""
+    headers: Mapping[str, str] = {}
+    timeout: float = 10.0
+    compression: str = "none"
+    certificate: str | None = None
+    client_certificate: str | None = None
+    client_key: str | None = None
+    # What the collector accepts is also printed, as "otlp,console" asks.
+    echo: bool = False
+    # Seconds from a record being written to its being sent.
+    delay: float = 1.0
+    batch_size: int = 1024
+    delta: bool = False
+
+    @property
+    def destination(self) -> str:
+        address = self.url.encode(errors="replace")
+        return f"{zlib.crc32(address):08x}{zlib.adler32(address):08x}" if address else CONSOLE
+
+    @property
+    def shown(self) -> str:
+        """The endpoint without its query, which may hold a key."""
+        return self.url.partition("?")[0] or CONSOLE
+
+    def __repr__(self) -> str:
+        return f"Target({self.signal}, {self.protocol}, {self.shown})"
+
+
+def endpoint(text: str) -> str:
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(text if "://" in text else f"//{text}")
+        valid = parts.hostname and parts.port != 0 and parts.scheme in ("", "http", "https")
+    except ValueError:
+        valid = False
+    if not valid or not text.isprintable() or " " in text:
+        raise ValueError("expected a URL such as http://localhost:4318")
+    return text
+
+
+def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError("a header's name holds a character that HTTP does not allow")
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the value of the header {name} is not printable ASCII")
+    return {name.lower(): value for name, value in headers.items()}
+
+
+def exporters(variables: Variables, signal: str) -> set[str]:
+    def names(text: str) -> set[str]:
+        # Python's SDK also knows the OTLP exporter as otlp_proto_http and otlp_proto_grpc.
+        known = parse.one_of("otlp", "otlp_proto_http", "otlp_proto_grpc", CONSOLE, "none")
+        return {known(name.strip()) for name in text.split(",")}
+
+    name = f"OTEL_{signal.upper()}_EXPORTER"
+    unset = signal == "traces" and not variables.environ.get(name, "").strip()
+    return variables.get(f"{signal}.exporter", names, {"otlp"} if unset else {"none"}, name)
+
+
+def load(
+    variables: Variables,
+    signal: str,
+    base: str | None = None,
+    protocol: str | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Target | None:
+    """The signal's target, if it has one. The last three arguments are `configure()`'s."""
+    own = f"OTEL_EXPORTER_OTLP_{signal.upper()}_"
+
+    def option(name: str, parser: Callable[[str], T], default: T) -> T:
+        names = (own + name, f"OTEL_EXPORTER_OTLP_{name}")
+        return variables.get(f"{signal}.{name.lower()}", parser, default, *names)
+
+    chosen = exporters(variables, signal)
+    wants_otlp = any(name.startswith("otlp") for name in chosen)
+    url = wants_otlp and (base or option("ENDPOINT", endpoint, ""))
+    # `agent-otel run` files what it receives in the journal that this process already writes.
+    if not url or url == variables.environ.get(ENV_RECEIVER):
+        if CONSOLE in chosen:
+            return _paced(Target(signal=signal, protocol=CONSOLE), variables)
+        return None
+
+    usual = "grpc" if "otlp_proto_grpc" in chosen else "http/protobuf"
+    protocol = protocol or option("PROTOCOL", parse.one_of(*PROTOCOLS), usual)
+    if "://" not in url:
+        plain = protocol != "grpc" or option("INSECURE", parse.switch, False)
+        url = f"{'http' if plain else 'https'}://{url}"
+    exact = variables.origins.get(f"{signal}.endpoint") == own + "ENDPOINT"
+    url, login = _address(url, protocol, None if exact else f"/v1/{signal}")
+    given: dict[str, str] = option("HEADERS", lambda text: checked_headers(parse.pairs(text)), {})
+    target = Target(
+        signal=signal,
+        protocol=protocol,
+        url=url,
+        headers={**login, **given, **(headers or {})},
+        # Python's own exporters read seconds where the specification says milliseconds.
+        timeout=min(option("TIMEOUT", parse.positive(parse.seconds), 10.0), LONGEST_TIMEOUT),
+        compression=option("COMPRESSION", parse.one_of("none", "gzip", "deflate"), "none"),
+        certificate=option("CERTIFICATE", str, None),
+        client_certificate=option("CLIENT_CERTIFICATE", str, None),
+        client_key=option("CLIENT_KEY", str, None),
+        echo=CONSOLE in chosen,
+    )
+    if target.client_key and not target.client_certificate:
+        say_once("OTEL_EXPORTER_OTLP_CLIENT_KEY is ignored: no client certificate is set.")
+        target = msgspec.structs.replace(target, client_key=None)
+    return _paced(target, variables)
+
+
+def _address(url: str, protocol: str, suffix: str | None) -> tuple[str, dict[str, str]]:
+    """The URL to send to, and the header that stands for its `user:password@`, if any."""
+    from urllib.parse import urlsplit
+
+    parts = urlsplit(url)
+    user, _, host = parts.netloc.rpartition("@")
+    parts = parts._replace(netloc=host.lower(), fragment="")
+    if protocol == "grpc":
+        parts = parts._replace(path="", query="")
+    else:
+        parts = parts._replace(path=parts.path.rstrip("/") + suffix if suffix else parts.path)
+    return parts.geturl(), {"authorization": basic_login(user)} if user else {}
+
+
+def basic_login(user_and_password: str) -> str:
+    from base64 import b64encode
+    from urllib.parse import unquote_to_bytes
+
+    user, _, password = user_and_password.partition(":")
+    return "Basic " + b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
+
+
+def _paced(target: Target, variables: Variables) -> Target:
+    signal = target.signal
+    if signal == "metrics":
+        interval = parse.positive(parse.milliseconds)
+        temporality = variables.get(
+            "metrics.temporality",
+            parse.one_of("cumulative", "delta", "lowmemory"),
+            "cumulative",
+            "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE",
+        )
+        return msgspec.structs.replace(
+            target,
+            delay=variables.get("metrics.delay", interval, 60.0, "OTEL_METRIC_EXPORT_INTERVAL"),
+            # "lowmemory" means delta for counters and histograms, which is all that we have.
+            delta=temporality != "cumulative",
+        )
+    prefix = _BATCH_VARIABLES[signal]
+    return msgspec.structs.replace(
+        target,
+        delay=variables.get(
+            f"{signal}.delay", parse.milliseconds, target.delay, f"{prefix}_SCHEDULE_DELAY"
+        ),
+        batch_size=variables.get(
+            f"{signal}.batch_size",
+            parse.positive(parse.count),
+            target.batch_size,
+            f"{prefix}_MAX_EXPORT_BATCH_SIZE",
+        ),
+    )
+
+
+def for_children(destinations: Mapping[str, str], worker: str | None) -> str:
+    """The value of AGENT_OTEL_DESTINATION: the destinations, and the writer that ships to them."""
+    entries = {**destinations, "by": worker} if worker else destinations
+    return "_".join(f"{key}-{value}" for key, value in entries.items())
+
+
+def inherited(text: str) -> dict[str, str]:
+    """The inverse of `for_children`. Entries become file names: only letters and digits pass."""
+    entries = {key: value for key, _, value in (e.partition("-") for e in text.split("_"))}
+    if not all(value.isascii() and value.isalnum() for value in entries.values()):
+        raise ValueError("only agent-otel itself should set it")
+    return entries

@@ -1,0 +1,1 @@
+"""Turns, audits and reports as words and lines, for the terminal and the pages."""
