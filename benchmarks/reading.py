@@ -14,7 +14,8 @@ from pathlib import Path
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.runs.coerce import counted, iso
+from agent_otel.notices import counted
+from agent_otel.runs.times import iso
 from benchmarks.journals import SPANS_PER_TURN, TURN_NS, turn_records, write_journal
 from benchmarks.tables import print_table
 

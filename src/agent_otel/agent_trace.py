@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, 
 from agent_otel.record import checks, context, runtime
 from agent_otel.record.audit_events import mcp_connection, permission_mode_changed, review
 from agent_otel.record.guard import report
+from agent_otel.record.kinds import open_streams
 from agent_otel.record.kinds.agents import Interaction, Subagent
 from agent_otel.record.kinds.context_assembly import Compaction, ContextAssembly
 from agent_otel.record.kinds.decisions import Decision, Evaluation
@@ -21,7 +22,6 @@ from agent_otel.record.kinds.model_calls import Model
 from agent_otel.record.kinds.noop import NO_SPAN
 from agent_otel.record.kinds.steps import Handoff, Skill, Step
 from agent_otel.record.kinds.tools import Execution, Hook, PermissionWait, Tool
-from agent_otel.record.otel import host
 from agent_otel.record.propagation.explicit import Detached, bind, carrier, child_env
 from agent_otel.record.scope import Scope
 
@@ -273,8 +273,9 @@ def flush(timeout: float | None = _FLUSH_SECONDS) -> bool:
         deadline = time.monotonic() + (_FLUSH_SECONDS if seconds is None else seconds)
         if not recorder.enabled:
             return True
+        open_streams.end_abandoned()
         sent = recorder.sink.flush(max(0, deadline - time.monotonic()))
-        return host.flush(max(0, deadline - time.monotonic())) and sent
+        return recorder.flush_host(max(0, deadline - time.monotonic())) and sent
     except Exception as error:
         report("flush()", error)
         return False

@@ -34,6 +34,7 @@ ERROR_CLASS: Final = "agent_otel.error.class"
 ERROR_ATTRIBUTION: Final = "agent_otel.error.attribution"
 ERROR_CONFIDENCE: Final = "agent_otel.error.confidence"
 ERROR_ACTION: Final = "agent_otel.error.action"
+ERROR_PROPAGATED: Final = "agent_otel.error.propagated"
 CODE_FILE: Final = "code.file.path"
 CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"
@@ -67,9 +68,10 @@ USAGE: Final = {
     "cache_write_tokens": "gen_ai.usage.cache_write.input_tokens",
     "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
 }
-# Where a model span reports when another instrumentor's span beneath it has the standard names.
-SHADOWED_USAGE: Final = {
-    field: name.replace("gen_ai.", "agent_otel.") for field, name in USAGE.items()
+# Where a span says what it observed, when the names above are on another span of the same call.
+DUPLICATE_USAGE: Final = {
+    **{field: name.replace("gen_ai.", "agent_otel.") for field, name in USAGE.items()},
+    "cost_usd": "agent_otel.usage.cost_usd",
 }
 TOTALS: Final = {
     field: TOTAL_PREFIX + field

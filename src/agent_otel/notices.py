@@ -1,12 +1,13 @@
-"""Tells the person at the terminal about a fault, once, on stderr.
+"""What we tell the person at the terminal about a fault, and the words for it.
 
-This bypasses `logging` on purpose: a host may send its logs to stdout, which can be a protocol.
+`say` bypasses `logging` on purpose: a host may send its logs to stdout, which can be a protocol.
 """
 
 from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Sequence
 
 _said: set[str] = set()
 
@@ -35,3 +36,16 @@ def printable(text: str, length: int = 300) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(words: Sequence[str], shown: int = 5) -> str:
+    """As in "a, b and 3 more", for a message."""
+    more = len(words) - shown
+    return ", ".join(words[:shown]) + (f" and {more:,} more" if more > 0 else "")
+
+
+class SourceError(Exception):
+    """Input that cannot be used. The message names the file, the line and the cause.
+
+    It never quotes the line, which may hold a prompt.
+    """

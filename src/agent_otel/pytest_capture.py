@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from agent_otel import conventions as names
 from agent_otel.cli import tabular
 from agent_otel.record import runtime
+from agent_otel.record.kinds import open_streams
 from agent_otel.runs import reading
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
@@ -24,7 +25,8 @@ from agent_otel.runs.spans import Run, Span
 from agent_otel.runs.sql.database import Data, with_tables
 from agent_otel.runs.sql.limits import ROWS
 from agent_otel.settings.endpoints import SIGNALS
-from agent_otel.settings.options import Settings, load
+from agent_otel.settings.loading import load
+from agent_otel.settings.options import Settings
 from agent_otel.views import verdicts
 from agent_otel.views.turn import tree_lines, turn_lines
 
@@ -107,6 +109,7 @@ class Captured:
         return found
 
     def _run(self) -> Run:
+        open_streams.end_abandoned()
         return reading.read(journals=[self.folder])
 
 

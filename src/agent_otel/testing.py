@@ -22,18 +22,19 @@ from agent_otel.export.health import Health
 from agent_otel.journal import reader
 from agent_otel.journal.records import STATUS_ERROR, Log, Record, Span, encode
 from agent_otel.record import runtime
-from agent_otel.settings.options import load
+from agent_otel.record.kinds import open_streams
+from agent_otel.settings.loading import load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from agent_otel.record.configuration import Options
+    from agent_otel.settings.options import Options
 
 __all__ = ["Recorded", "capture"]
 
 _OUTLINED = {
-    "in": (names.USAGE["input_tokens"], names.SHADOWED_USAGE["input_tokens"]),
-    "out": (names.USAGE["output_tokens"], names.SHADOWED_USAGE["output_tokens"]),
+    "in": (names.USAGE["input_tokens"], names.DUPLICATE_USAGE["input_tokens"]),
+    "out": (names.USAGE["output_tokens"], names.DUPLICATE_USAGE["output_tokens"]),
     "decision": (names.PERMISSION_DECISION,),
     "by": (names.PERMISSION_BY,),
     "exit_code": (names.EXIT_CODE,),
@@ -51,6 +52,7 @@ class Recorded:
 
     def all(self, name: str) -> list[Span]:
         """The spans that have this name, or this kind, in the order that they started."""
+        open_streams.end_abandoned()
         return [
             span
             for span in self._in_order()
@@ -67,6 +69,7 @@ class Recorded:
 
     def outline(self, *, durations: bool = False) -> list[str]:
         """The tree, a line for each span, with its tokens, decision, exit code and outcome."""
+        open_streams.end_abandoned()
         known = {span.span_id for span in self.spans}
         children: dict[str | None, list[Span]] = {}
         for span in reversed(self._in_order()):

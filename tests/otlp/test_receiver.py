@@ -14,6 +14,7 @@ from agent_otel.cli.running import environment
 from agent_otel.otlp import decode
 from agent_otel.otlp.json_mapping import from_json
 from agent_otel.otlp.receiver import Receiver
+from agent_otel.runs.formats.json_values import loose_json
 from support.collector import Collector
 from support.journals import journal_spans, journal_text
 from support.processes import cli, run, script
@@ -59,7 +60,7 @@ STOCK_PROGRAM = f"""{STOCK_TRACING}
 @pytest.fixture
 def receiver():
     stored = []
-    with Receiver(stored.append) as server:
+    with Receiver(stored.append, loose_json) as server:
         server.stored = stored
         yield server
 
@@ -131,7 +132,10 @@ def test_without_the_secret_nothing_is_taken_or_said(receiver, capsys):
 
 def test_a_request_whose_sender_did_not_wait_is_taken_and_then_the_port_closes():
     stored, body = [], BODIES[decode.JSON]
-    with Receiver(stored.append) as server, socket.create_connection(server.server_address) as one:
+    with (
+        Receiver(stored.append, loose_json) as server,
+        socket.create_connection(server.server_address) as one,
+    ):
         head = f"POST /{server.secret}/v1/traces HTTP/1.1\r\nContent-Type: {decode.JSON}\r\n"
         one.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
     assert stored == [DOCUMENT]

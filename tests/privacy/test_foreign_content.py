@@ -3,6 +3,7 @@
 import pytest
 
 from agent_otel.privacy import classify
+from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import records_of
 from support import spans
@@ -86,7 +87,8 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_content_is_read_and_shipped_only_on_request_and_never_a_key(path, allowed):
-    for kept in (read([path], content=allowed), list(records_of([path], allowed))):
+    policy = ALL_CONTENT if allowed else NO_CONTENT
+    for kept in (read([path], content=policy), list(records_of([path], policy))):
         assert ("PRIVATE" in repr(kept)) == allowed
         assert KEY not in repr(kept)
 
@@ -109,4 +111,4 @@ def test_a_journals_local_content_is_never_shipped(journal, mode):
     span = spans.ours("a", None, "interaction", 0, 1, content={"agent_otel.prompt.text": "PRIVATE"})
     file = spans.write_journal(journal, [span], content=mode)
 
-    assert ("PRIVATE" in repr(list(records_of([file], True)))) == (mode == "export")
+    assert ("PRIVATE" in repr(list(records_of([file], ALL_CONTENT)))) == (mode == "export")

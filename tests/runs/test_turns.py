@@ -164,7 +164,7 @@ def test_a_resumed_turn_is_one_turn_and_its_tool_one_call(journal):
 
 @pytest.mark.parametrize("inner_is_present", [True, False])
 def test_usage_under_another_instrumentor_counts_once(journal, inner_is_present):
-    shadowed = {n.SHADOWED_USAGE["input_tokens"]: 7, n.SHADOWED_USAGE["output_tokens"]: 3}
+    shadowed = {n.DUPLICATE_USAGE["input_tokens"]: 7, n.DUPLICATE_USAGE["output_tokens"]: 3}
     attributes = {n.OPERATION: "chat", **tokens(7, 3)}
     inner = records.Span(
         "ab" * 16,

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from agent_otel import notices
-from agent_otel.settings.options import load
+from agent_otel.settings.loading import load
 from support.delivery import assert_whole, harness
 from support.processes import ROOT, run
 
@@ -53,7 +53,7 @@ def test_a_timeout_meant_in_milliseconds_is_capped():
 )
 def test_content_is_off_unless_clearly_asked_for(variables, expected):
     settings = load(variables)
-    assert (settings.content, settings.prompts_only) == expected
+    assert (settings.content.mode, settings.content.prompts_only) == expected
 
 
 @pytest.mark.parametrize(

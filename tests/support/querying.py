@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from agent_otel.cli.main import _group
 from agent_otel.record import runtime
-from agent_otel.settings.options import load
+from agent_otel.settings.loading import load
 from support.processes import ROOT, run
 
 SUPPLIER_HEALTH = ROOT / "examples" / "supplier_health"

@@ -32,7 +32,12 @@ def tokens(given, output):
     return {names.USAGE["input_tokens"]: given, names.USAGE["output_tokens"]: output}
 
 
+def writer_id(name):
+    return name.encode().hex().zfill(16)[-16:]
+
+
 def write_journal(folder, written, writer="w1", sequence=1, **header):
+    writer = writer_id(writer)
     folder.mkdir(parents=True, exist_ok=True)
     first = records.Header(records.FORMAT, records.VERSION, writer, BASE, {}, **header)
     file = folders.data_file(folder, writer, sequence)

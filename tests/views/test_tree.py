@@ -3,7 +3,7 @@ import re
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from rich.cells import cell_len
+from wcwidth import wcswidth as cell_len
 
 from agent_otel.views.turn import tree_lines, turn_lines
 from support.viewed import HOSTILE, deep_turn, span, turn_of, wide_turn

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from agent_otel.cli.sources import InputError
+from agent_otel.cli import terminal
+from agent_otel.notices import SourceError
 
 STDOUT = Path("-")
 FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
@@ -29,11 +30,19 @@ def write(
         if path.is_file() and path.suffix.lower() not in endings:
             with path.open("rb") as old:
                 if not first.startswith(old.read(_OPENING)):
-                    raise InputError(f"{path}: this file holds something else. Name another.")
+                    raise SourceError(f"{path}: this file holds something else. Name another.")
         if parents:
             path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
             file.write(first)
             file.writelines(rest)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+        raise SourceError(f"{path}: {error.strerror}.") from None
+
+
+def write_page(path: Path, page: str) -> None:
+    if path == STDOUT:
+        terminal.echo(page.encode("ascii", "xmlcharrefreplace").decode())
+        return
+    write(path, [page.encode()], (".html", ".htm"))
+    terminal.notice(f"wrote {path}")

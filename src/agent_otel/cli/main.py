@@ -8,7 +8,9 @@ import sys
 
 import click
 
+from agent_otel.notices import SourceError, printable, say
 from agent_otel.version import __version__
+from agent_otel.views.text import safe
 
 COMMANDS = (
     "list",
@@ -31,6 +33,13 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except SourceError as error:
+            say(safe(error))
+            ctx.exit(2)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
@@ -51,7 +60,7 @@ def main() -> None:
         # On Windows, click would expand `*` and `~` in SQL and in the arguments of `run`.
         _group(prog_name="agent-otel", windows_expand_args=False)
     except OSError as error:  # Such as a full disk under stdout.
-        click.echo(f"agent-otel: {error}", err=True)
+        say(printable(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
         # Python would try to flush stdout again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(2)

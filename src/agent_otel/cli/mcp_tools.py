@@ -14,11 +14,11 @@ from typing import Any
 import msgspec
 
 from agent_otel.cli import sources as inputs
-from agent_otel.cli import tabular, terminal
+from agent_otel.cli import tabular
+from agent_otel.notices import SourceError, counted
+from agent_otel.privacy.policy import NO_CONTENT
 from agent_otel.runs import reading
 from agent_otel.runs.audit import audit_of
-from agent_otel.runs.coerce import counted, iso
-from agent_otel.runs.errors import SourceError
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.rules import file as rule_file
@@ -26,7 +26,9 @@ from agent_otel.runs.rules.judge import judge
 from agent_otel.runs.spans import Run
 from agent_otel.runs.sql import comparison, tables
 from agent_otel.runs.sql.database import Data, with_tables
+from agent_otel.runs.times import iso
 from agent_otel.views import verdicts
+from agent_otel.views.text import safe
 from agent_otel.views.turn import turn_lines
 
 # About 4,000 tokens.
@@ -149,7 +151,7 @@ class Tools:
 
     @staticmethod
     def error_text(error: SourceError) -> str:
-        return terminal.safe(error, _VALUE_CHARACTERS * 2)
+        return safe(error, _VALUE_CHARACTERS * 2)
 
     def _named(self, source: str) -> tuple[list[str], bool]:
         """An id is looked for in the server's own sources, and a path stands alone."""
@@ -157,7 +159,7 @@ class Tools:
         return (paths, False) if paths else ([*self._paths, *(ids or self._ids)], self._everywhere)
 
     def _read(self, source: str, *, last: int | None = None, detail: bool = True) -> Run:
-        return inputs.read(*self._named(source), last=last, detail=detail, content=False)
+        return inputs.read(*self._named(source), last=last, detail=detail, content=NO_CONTENT)
 
     def _data(self, source: str, notices: list[str]) -> Data:
         return tabular.data_of(*self._named(source), content=False, notify=notices.append)
@@ -177,7 +179,7 @@ def _plain_path(path: str) -> str:
 
 def _json(value: Any) -> str:
     plain = msgspec.to_builtins(dict(value) if isinstance(value, Counter) else value)
-    return terminal.safe(json.dumps(plain, ensure_ascii=False, separators=(",", ":")))
+    return safe(json.dumps(plain, ensure_ascii=False, separators=(",", ":")))
 
 
 def _clipped(value: Any) -> str:
@@ -189,7 +191,7 @@ def _clipped(value: Any) -> str:
 
 
 def _sized(lines: Iterable[str], notices: list[str], remedy: str) -> str:
-    noted = [f"note: {terminal.safe(n, _VALUE_CHARACTERS)}" for n in notices[:_NOTICES_SHOWN]]
+    noted = [f"note: {safe(n, _VALUE_CHARACTERS)}" for n in notices[:_NOTICES_SHOWN]]
     if len(notices) > _NOTICES_SHOWN:
         noted.append(f"[cut: {len(notices) - _NOTICES_SHOWN:,} more notes]")
     text = "\n".join([*noted, *lines]).rstrip()

@@ -1,22 +1,22 @@
-"""What every reading command shares: `[SOURCE...]`, `--all`, `--json`, notices and exit 2."""
+"""What every reading command shares: `[SOURCE...]`, `--all`, `--json` and notices."""
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
 from agent_otel.cli import terminal
-from agent_otel.journal import folders
+from agent_otel.notices import SourceError, listed
+from agent_otel.privacy.policy import ContentPolicy
 from agent_otel.runs import reading
-from agent_otel.runs.errors import SourceError
-from agent_otel.runs.spans import Run
-from agent_otel.settings import options
+from agent_otel.runs.spans import Run, Turn
+from agent_otel.settings import loading
+from agent_otel.settings.paths import all_folders
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _FILE_ENDINGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz")
@@ -33,15 +33,6 @@ SOURCES_HELP = (
 )
 
 
-class InputError(click.ClickException):
-    """Ends the command with one line on stderr and exit status 2."""
-
-    exit_code = 2
-
-    def show(self, file: IO[Any] | None = None) -> None:
-        terminal.notice(self.message)
-
-
 class Selection(NamedTuple):
     paths: list[str]
     journals: list[Path]
@@ -51,15 +42,6 @@ class Selection(NamedTuple):
 def source_options(command: _Command) -> _Command:
     """Give a command the parameters `sources`, `everywhere` and `as_json`."""
     return sources_argument(all_option(json_option(command)))
-
-
-@contextlib.contextmanager
-def input_errors() -> Iterator[None]:
-    """Turn a `SourceError` into an `InputError`."""
-    try:
-        yield
-    except SourceError as error:
-        raise InputError(str(error)) from None
 
 
 def select(sources: Sequence[str], everywhere: bool = False) -> Selection:
@@ -74,8 +56,8 @@ def select(sources: Sequence[str], everywhere: bool = False) -> Selection:
             raise SourceError(f"{source or repr(source)}: no such file or folder.")
         else:
             ids.append(source)
-    folder = options.load().folder
-    journals = folders.all_folders(folder) if everywhere else [] if paths else [folder]
+    folder = loading.load().folder
+    journals = all_folders(folder) if everywhere else [] if paths else [folder]
     return Selection(paths, journals, ids)
 
 
@@ -85,12 +67,11 @@ def read(
     *,
     last: int | None = None,
     detail: bool = True,
-    content: bool | None = None,
+    content: ContentPolicy | None = None,
 ) -> Run:
     """Read what the user named, as `reading.read` does. `content` defaults to the switch."""
     paths, journals, ids = select(sources, everywhere)
-    if content is None:
-        content = content_allowed()
+    content = content or loading.load().content
     run = reading.read(paths, journals=journals, ids=ids, last=last, detail=detail, content=content)
     if run.unknown_ids:
         hint = "" if everywhere or paths else " Add --all to look in every worktree."
@@ -101,16 +82,23 @@ def read(
 
 
 def load(sources: Sequence[str], everywhere: bool = False, **options: Any) -> Run:
-    """`read` for a command: notices go to stderr, and bad input ends it with exit status 2."""
-    with input_errors():
-        run = read(sources, everywhere, **options)
+    """`read` for a command: notices go to stderr."""
+    run = read(sources, everywhere, **options)
     for notice in run.notices:
         terminal.notice(notice)
     return run
 
 
-def content_allowed(*, leaving: bool = False) -> bool:
-    """Whether foreign content may be kept on this machine or, if `leaving`, sent from it."""
-    current = options.load()
-    allowed = ("export",) if leaving else ("local", "export")
-    return current.content in allowed and not current.prompts_only
+def one_turn(turns: list[Turn], prefix: str) -> Turn:
+    """`turns` are those that `prefix` selected. An id that was used again stands for its latest."""
+    by_id = {turn.id: turn for turn in turns}
+    # It may also be the id of a session, or of the `agent-otel run` around other turns.
+    if prefix in by_id:
+        return by_id[prefix]
+    if not by_id:
+        raise SourceError(f"{prefix}: no turn in this worktree has an id that starts so.")
+    if len(by_id) > 1:
+        raise SourceError(
+            f"{prefix}: {len(by_id)} prompts match ({listed(list(by_id))}). Name one."
+        )
+    return turns[-1]

@@ -5,8 +5,6 @@ from __future__ import annotations
 import csv
 import functools
 import io
-import json
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +12,11 @@ from typing import Any
 import click
 
 from agent_otel.cli import sources, terminal
+from agent_otel.runs import reading
 from agent_otel.runs.sql import database, limits
 from agent_otel.runs.sql.engine import Result
 from agent_otel.runs.sql.tables import FUNCTIONS, TABLES
+from agent_otel.views.text import cell, safe
 
 timeout_option = click.option(
     "--timeout",
@@ -38,35 +38,28 @@ def data_of(
 ) -> database.Data:
     """The tables of what a user named, as for any reading command."""
     paths, journals, ids = sources.select(named, everywhere)
-    whole = not ids and all(map(database.is_journal, paths))
-    folders = dict.fromkeys(folder.resolve() for folder in (*journals, *map(Path, paths)))
+    files, others = reading.find_files(paths)
+    folders = dict.fromkeys(
+        folder.resolve() for folder in (*journals, *(Path(file).parent for file in files))
+    )
     read = functools.partial(sources.read, named, everywhere)
-    return database.Data(read, list(folders) if whole else [], content, notify)
-
-
-def cell(value: Any) -> str:
-    """A value for people to read, not yet safe for a terminal."""
-    if value is None:
-        return "NULL"
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return database.Data(read, [] if ids or others else list(folders), content, notify)
 
 
 def as_table(result: Result, width: int | None = None) -> list[str]:
     """Aligned lines. A value that is longer than `width` ends in dots."""
-    from rich.cells import cell_len
+    from wcwidth import wcswidth as cell_len
+
+    from agent_otel.views.lines import padded
 
     columns = []
     for at, name in enumerate(result.columns):
         values = [row[at] for row in result.rows]
-        cells = [terminal.safe(cell(value), width) for value in (name, *values)]
+        cells = [safe(cell(value), width) for value in (name, *values)]
         widest = max(map(cell_len, cells))
         cells.insert(1, "-" * widest)
         numeric = any(type(value) in (int, float) for value in values)
-        gaps = [" " * (widest - cell_len(text)) for text in cells]
-        pairs = zip(gaps, cells, strict=True) if numeric else zip(cells, gaps, strict=True)
-        columns.append(map("".join, pairs))
+        columns.append([padded(text, widest, right=numeric) for text in cells])
     return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
 
 
@@ -80,7 +73,7 @@ def as_csv(result: Result) -> str:
 def _csv_field(value: Any) -> Any:
     if value is None or type(value) in (int, float):
         return value
-    text = "\n".join(map(terminal.safe, cell(value).split("\n")))
+    text = "\n".join(map(safe, cell(value).split("\n")))
     # A spreadsheet would run it as a formula. The apostrophe is its own mark for text.
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
 
@@ -91,13 +84,6 @@ def schema_text() -> str:
         lines.append(f"{name}: {table.meaning}")
         lines += [f"  {c.name:20}{c.type:11}{c.meaning}".rstrip() for c in table.columns]
         lines.append("")
-    lines.append("Keys contain dots, so read them with:")
+    lines.append("Functions:")
     lines += [f"  {call:42}{meaning}" for call, meaning in FUNCTIONS.items()]
     return "\n".join(lines)
-
-
-def echo_utf8(text: str) -> None:
-    """Print a document that is already safe, and whose format wants UTF-8 in any locale."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    terminal.echo(text)

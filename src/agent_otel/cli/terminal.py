@@ -1,86 +1,71 @@
-"""Writing to a terminal: users' text stays text, and figures are spelled one way."""
+"""Writing to stdout and stderr, whatever their encoding, and whether or not anyone still reads."""
 
 from __future__ import annotations
 
 import io
 import os
 import re
+import shutil
 import sys
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
 
+import click
 import msgspec
 
+from agent_otel.notices import say
+from agent_otel.views.text import NARROWEST, safe
+
 if TYPE_CHECKING:
-    from rich.console import Console
+    from agent_otel.views.lines import Line
 
-UNKNOWN = "-"
+_GLYPHS = "├└│─█▌▐▏░▒·…→"
+_PLAIN_GLYPHS = str.maketrans(_GLYPHS, "+`|-###|.=-~>")
+# Only the sixteen colours, which follow the terminal's own light or dark theme.
+_STYLES: dict[str, Any] = {
+    "title": {"bold": True},
+    "quiet": {"dim": True},
+    "aside": {"dim": True},
+    "good": {"fg": "green"},
+    "warn": {"fg": "yellow"},
+    "bad": {"fg": "red"},
+    "model": {"fg": "blue"},
+    "tool": {"fg": "green"},
+    "wait": {"fg": "yellow"},
+    "other": {"fg": "cyan"},
+}
 
-# Controls, line and paragraph separators, bidirectional overrides and lone surrogates.
-_UNSAFE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+
 # JSON escapes the controls below a space by itself.
 _NOT_ASCII = re.compile("[^\x00-\x7e]+")
 
 
-def safe(value: object, width: int | None = None) -> str:
-    """One line that cannot move the cursor, recolour or reorder: `\\x1b` is shown as such."""
-    text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
-    return text if width is None or len(text) <= width else text[: max(0, width - 3)] + "..."
+def width() -> int:
+    """The terminal's width, or 80 when piped."""
+    return max(NARROWEST, shutil.get_terminal_size().columns)
 
 
-def number(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:,}"
+def print_lines(lines: Iterable[Line]) -> None:
+    """In colour on a terminal or under FORCE_COLOR, but never under NO_COLOR."""
+    wanted = os.environ.get("FORCE_COLOR") or sys.stdout.isatty()
+    coloured = wanted and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    styles = _STYLES if coloured else {}
+    text = "\n".join(
+        "".join(
+            click.style(said, **styles[tone]) if tone in styles else said for said, tone in line
+        )
+        for line in lines
+    )
+    drawable = _GLYPHS.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding) == _GLYPHS
+    echo(text if drawable else text.translate(_PLAIN_GLYPHS))
 
 
-def duration(milliseconds: float | None) -> str:
-    if milliseconds is None:
-        return UNKNOWN
-    if milliseconds < 9.95:
-        return f"{milliseconds:.2g} ms" if milliseconds >= 0.01 else "0 ms"
-    if milliseconds < 999.5:
-        return f"{milliseconds:.0f} ms"
-    if milliseconds < 59_950:
-        return f"{milliseconds / 1000:.1f} s"
-    minutes, seconds = divmod(round(milliseconds / 1000), 60)
-    return f"{minutes}m {seconds:02}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60:02}m"
-
-
-def money(usd: float | None) -> str:
-    if usd is None:
-        return UNKNOWN
-    if 0 < usd < 0.00005:
-        return "<$0.0001"
-    return f"${usd:,.2f}" if usd >= 1 or usd == 0 else f"${usd:.4f}"
-
-
-def moment(nanoseconds: int | None) -> str:
-    """Local time, to the second."""
-    if nanoseconds is None:
-        return UNKNOWN
+def echo(text: str, *, utf8: bool = False) -> None:
+    """Print text that is already safe. `utf8` is for a format that wants it in any locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8" if utf8 else None, errors="backslashreplace")
     try:
-        return f"{datetime.fromtimestamp(nanoseconds // 10**9):%Y-%m-%d %H:%M:%S}"
-    except (OverflowError, OSError, ValueError):
-        return UNKNOWN
-
-
-def console() -> Console:
-    """A console for stdout. It has no colour when piped or under NO_COLOR."""
-    from rich.console import Console
-
-    class _Console(Console):
-        def on_broken_pipe(self) -> None:
-            leave_quietly()
-
-    _tolerant(sys.stdout)
-    return _Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
-
-
-def echo(text: str) -> None:
-    """Print text that is already safe."""
-    try:
-        print(text, file=_tolerant(sys.stdout), flush=True)
+        click.echo(text, sys.stdout, color=True)
     except BrokenPipeError:
         leave_quietly()
 
@@ -94,18 +79,12 @@ def print_json(value: Any) -> None:
 
 
 def notice(message: str) -> None:
-    print(f"agent-otel: {safe(message)}", file=_tolerant(sys.stderr))
+    say(safe(message))
 
 
 def _escaped(text: str) -> str:
     units = text.encode("utf-16-be").hex()
     return "".join("\\u" + units[at : at + 4] for at in range(0, len(units), 4))
-
-
-def _tolerant(stream: TextIO) -> TextIO:
-    if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
-        stream.reconfigure(errors="backslashreplace")
-    return stream
 
 
 def leave_quietly() -> NoReturn:

@@ -1,49 +1,124 @@
-"""Finds what a running process should ship: its own records, its children's and the dead's."""
+"""Finds the writers that owe a signal to an endpoint, and drains them.
+
+A recording process sends its own records, its children's and those of dead processes.
+`agent-otel ship` has no records of its own, and sends those of every process.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from pathlib import Path
 
-from agent_otel.export.checkpoint import Checkpoint
+from agent_otel.export.batches import BatchSender
+from agent_otel.export.checkpoint import UNADDRESSED, Checkpoint
+from agent_otel.export.retry import Retry
 from agent_otel.journal import folders
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.series import Series
-
-
-def pending_writers(folder: Path, signal: str, destination: str) -> list[str]:
-    """The writers that have yet to finish delivering a signal to a destination."""
-    marks = (
-        name.partition(".") for name in folders.names_in(folders.owed_folder(folder, destination))
-    )
-    return [writer for writer, _, owed in marks if owed == signal]
+from agent_otel.otlp.results import Undelivered
+from agent_otel.process.forks import importing
+from agent_otel.settings.endpoints import SIDECAR, Target
 
 
 class Backlog:
-    def __init__(self, own: Checkpoint) -> None:
-        self.own = own
-        self._others: dict[str, Checkpoint] = {}
+    """`unaddressed` adds the runs recorded with no endpoint, and `redirect` other endpoints'."""
+
+    def __init__(
+        self,
+        target: Target,
+        own: Checkpoint | None = None,
+        *,
+        unaddressed: bool = False,
+        redirect: bool = False,
+    ) -> None:
+        self.sender = BatchSender(target)
+        self.retry = Retry(self.sender)
+        self._own, self._unaddressed, self._redirect = own, unaddressed, redirect
+        # The writers that were left: those that owe another endpoint, and those whose header is
+        # damaged, so that their endpoint is unknown.
+        self.elsewhere: set[str] = set()
+        self.headless: set[str] = set()
+        self.unreadable: set[str] = set()
+        # By folder and writer. None stands for one with nothing more to send.
+        self._others: dict[Path, dict[str, Checkpoint | None]] = {}
+
+    def look(self, folder: Path) -> None:
+        """Take up the writers that have appeared in `folder`, and forget those that have gone."""
+        target, known = self.sender.target, self._others.get(folder, {})
+        if self._own is None:
+            writers = set(map(folders.writer_of, folders.data_files(folder)))
+        else:  # The marks of what is owed are far fewer than the files.
+            writers = folders.owing(folder, target.signal, target.destination)
+            writers.discard(self._own.series.writer)
+        found = {writer: known[writer] for writer in known if writer in writers}
+        for writer in sorted(writers - known.keys()):
+            series = Series(folder, writer)
+            try:
+                if series.header.created or not series.is_alive():  # Else it has only just begun.
+                    found[writer] = self._owed_by(series)
+            except (JournalError, OSError) as error:
+                self.unreadable.add(str(error))
+                found[writer] = None
+        self._others[folder] = found
+
+    def send(self, *, others: bool = True) -> bool:
+        """Drain each writer once. False if another process has the lock on one that is awaited."""
+        with importing():
+            from agent_otel.export.drain import drain
+
+        failure, complete = None, True
+        for checkpoint in filter(None, [self._own, *(self._pending() if others else ())]):
+            series, finished = checkpoint.series, False
+            try:
+                awaited, dead = self._is_awaited(series), not series.is_alive()
+                if awaited or dead:
+                    drained = drain(checkpoint, self.sender)
+                    complete, finished = complete and (drained or not awaited), drained and dead
+            except Undelivered as error:
+                # One writer's parked record must not hold up the other writers.
+                if not error.only_parked:
+                    raise
+                failure = error
+            except (JournalError, OSError) as error:
+                if checkpoint is self._own:
+                    raise
+                self.unreadable.add(str(error))
+            if finished:
+                self._others[series.folder][series.writer] = None
+        if failure:
+            raise failure
+        return complete
 
     def others_wait(self) -> bool:
         """Whether a child or a dead process had records unsent when last looked for."""
         return any(
-            (self.is_child(checkpoint) or not checkpoint.series.is_alive())
-            and checkpoint.outstanding()
-            for checkpoint in list(self._others.values())
+            (self._is_awaited(each.series) or not each.series.is_alive()) and each.outstanding()
+            for each in self._pending()
         )
 
-    def others(self) -> list[Checkpoint]:
-        own = self.own
-        folder = own.series.folder
-        self._others = {
-            writer: self._others.get(writer)
-            or Checkpoint(Series(folder, writer), own.signal, own.destination)
-            for writer in pending_writers(folder, own.signal, own.destination)
-            if writer != own.series.writer
-        }
-        return list(self._others.values())
+    def _pending(self) -> list[Checkpoint]:
+        return [each for found in list(self._others.values()) for each in found.values() if each]
 
-    def is_child(self, checkpoint: Checkpoint) -> bool:
+    def _is_awaited(self, series: Series) -> bool:
         with contextlib.suppress(JournalError):
-            return checkpoint.series.header.parent == self.own.series.writer
+            own = self._own
+            return own is None or own.series.writer in (series.writer, series.header.parent)
         return False
+
+    def _owed_by(self, series: Series) -> Checkpoint | None:
+        header, target = series.header, self.sender.target
+        signal, ours = target.signal, target.destination
+        owed = header.destinations.get(signal)
+        if not header.created:  # With its header lost, only the mark says where it was to go.
+            marked = folders.owed_file(series.folder, series.writer, signal, ours).exists()
+            owed = ours if marked else UNADDRESSED
+        elif self._unaddressed and set(header.destinations.values()) <= {SIDECAR}:
+            ours = owed = owed or UNADDRESSED
+        if owed is None:
+            return None
+        checkpoint = Checkpoint(series, signal, owed)
+        if owed == ours or self._redirect:
+            return None if self._own is None and checkpoint.load().finished else checkpoint
+        if checkpoint.outstanding():
+            (self.elsewhere if header.created else self.headless).add(series.writer)
+        return None

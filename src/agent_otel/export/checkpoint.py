@@ -71,8 +71,6 @@ class ScanState(msgspec.Struct, omit_defaults=True):
     unreported: bool = False
     reported: int = 0
     sessions: list[str] = []
-    # The open spans that have a counted model call directly beneath them.
-    above_calls: set[str] = set()
 
     def copy(self) -> ScanState:
         return msgspec.json.decode(encode(self), type=ScanState)

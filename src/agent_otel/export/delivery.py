@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from time import monotonic, sleep
 
-from agent_otel.export import forks
 from agent_otel.export.checkpoint import Checkpoint
 from agent_otel.export.worker import Wait, Worker
-from agent_otel.journal import folders
 from agent_otel.journal.series import Series
 from agent_otel.journal.writer import Writer
 from agent_otel.notices import counted, say, say_once, was_said
+from agent_otel.process import forks
+from agent_otel.settings import paths
 from agent_otel.settings.options import Settings
 
 
@@ -78,7 +78,7 @@ class Delivery:
         unmet = Wait(self.workers, timeout).unmet(patient=True)
         for worker in unmet:
             self._note_silence(worker)
-            worker.complain()
+            worker.retry.complain(at_once=True)
         while not (sent := all(_is_sent(checkpoint, end) for checkpoint in self._delegated)):
             if monotonic() >= deadline:
                 break
@@ -92,7 +92,7 @@ class Delivery:
     def send_now(self, timeout: float) -> None:
         for worker in Wait(self.workers, timeout).unmet(patient=False):
             self._note_silence(worker)
-            worker.complain()
+            worker.retry.complain(at_once=True)
 
     def begin_exit(self, timeout: float) -> Wait:
         for worker in self.workers:
@@ -101,21 +101,21 @@ class Delivery:
 
     def finish_exit(self, wait: Wait) -> None:
         # Records that another process has locked are on their way.
-        if unmet := [worker for worker in wait.unmet(patient=False) if not worker.locked_out]:
+        if unmet := [worker for worker in wait.unmet(patient=False) if not worker.retry.locked_out]:
             say(self._exit_notice(unmet))
 
     def _note_silence(self, worker: Worker) -> None:
-        if worker.failure is None and not worker.locked_out:
+        if worker.retry.failure is None and not worker.retry.locked_out:
             worker.sender.last_error = _unanswered(worker)
 
     def _exit_notice(self, unmet: list[Worker]) -> str:
         first = unmet[0]
-        if first.failure is None:
+        if first.retry.failure is None:
             cause = f"cannot send {_unanswered(first)} "
-        elif was_said(first.failure.cause):
+        elif was_said(first.retry.failure.cause):
             cause = ""
         else:
-            cause = f"cannot send {first.failure.describe(first.sender.target)} "
+            cause = f"cannot send {first.retry.failure.describe(first.sender.target)} "
         owed = []
         for worker in unmet:
             signal = worker.sender.target.signal
@@ -132,7 +132,7 @@ class Delivery:
             return f"{cause}Unsent: {what}. Those in memory are lost, as {self._writer.trouble}."
         folder = self._settings.folder
         command = "`agent-otel ship`"
-        if folder != folders.default_folder():
+        if folder != paths.default_folder():
             command += " and AGENT_OTEL_DIR set to that folder"
         return f"{cause}Kept in {folder}: {what}. Send with {command}."
 

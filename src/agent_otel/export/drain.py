@@ -21,6 +21,7 @@ from agent_otel.export.scan import scan, scan_logs
 from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
 from agent_otel.notices import counted, say_once
 from agent_otel.otlp.results import ResultKind, Undelivered
+from agent_otel.privacy.policy import ContentPolicy
 
 # Of the journal, per batch. Its requests then stay well under the usual limits.
 BATCH_BYTES = 2 << 20
@@ -164,8 +165,8 @@ class _Drain:
 
 def with_content(item: Any, header: Header) -> Any:
     """Captured content joins the attributes only if it was recorded for export."""
-    if header.content == "export" and getattr(item, "content", None):
-        item.attributes = {**item.attributes, **item.content}
+    if content := getattr(item, "content", None):
+        item.attributes = {**item.attributes, **ContentPolicy(header.content).sent(content)}
     return item
 
 

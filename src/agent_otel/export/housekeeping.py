@@ -18,12 +18,13 @@ import msgspec
 from agent_otel.export.checkpoint import Checkpoint, Progress
 from agent_otel.journal import folders, inventory, reader
 from agent_otel.journal.expiry import expire_content
-from agent_otel.journal.folders import Caps
 from agent_otel.journal.inventory import Item, WriterFiles
 from agent_otel.journal.reader import JournalError
 from agent_otel.journal.records import Log, Span, exportable
 from agent_otel.journal.series import Series, position
 from agent_otel.notices import counted, say_once
+from agent_otel.settings import paths
+from agent_otel.settings.options import Settings
 
 # Trimming below the cap leaves room for what is written before the next tidying.
 TRIM_TO = 0.9
@@ -39,26 +40,33 @@ class _Candidate(msgspec.Struct):
     progresses: dict[str, Progress] = {}
 
 
-def tidy(folder: Path, caps: Caps, deadline: float = math.inf) -> None:
+def tidy(settings: Settings, deadline: float = math.inf) -> None:
     """If `deadline` cuts the expiry of content short, the next process carries on with it."""
-    shared = folder.parent == folders.user_root()
-    journals = folders.all_folders(folder) if shared else [folder]
+    folder = settings.folder
+    shared = folder.parent == paths.user_root()
+    journals = paths.all_folders(folder) if shared else [folder]
     writers = [writer for journal in journals for writer in inventory.writers(journal)]
     caches = [item for journal in journals for item in inventory.cached(journal)]
-    _trim(writers, caches, caps)
+    _trim(writers, caches, settings)
     writers = [writer for writer in writers if not _forgotten(writer)]
     for journal in set(journals) - {writer.folder for writer in writers} - {folder}:
         inventory.remove_remains(journal)
-    cutoff = time.time_ns() - int(caps.content_age * 1e9)
+    cutoff = time.time_ns() - int(settings.content_max_age * 1e9)
     if all(_expire(writer, cutoff, deadline) for writer in writers):
         with contextlib.suppress(FileNotFoundError):
             folders.tidied_file(folder).touch(0o600)
 
 
-def _trim(writers: list[WriterFiles], caches: list[Item], caps: Caps) -> None:
+def has_unsent(writer: WriterFiles) -> bool:
+    series = Series(writer.folder, writer.writer)
+    return any(Checkpoint(series, *owed).outstanding() for owed in writer.owed.items())
+
+
+def _trim(writers: list[WriterFiles], caches: list[Item], settings: Settings) -> None:
     total = sum(item.size for item in caches) + sum(i.size for w in writers for i in w.data)
-    allowed = caps.size * TRIM_TO if total > caps.size * (1 + TRIM_TO) / 2 else math.inf
-    oldest = time.time() - caps.age
+    cap = settings.max_size
+    allowed = cap * TRIM_TO if total > cap * (1 + TRIM_TO) / 2 else math.inf
+    oldest = time.time() - settings.max_age
     candidates = [_Candidate(0, item) for item in caches]
     for writer in writers:
         if writer.data and (total > allowed or writer.data[0].modified < oldest):

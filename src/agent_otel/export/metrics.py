@@ -18,12 +18,13 @@ from agent_otel import conventions as names
 from agent_otel.export.checkpoint import ScanState, Stream
 from agent_otel.export.instruments import INSTRUMENTS
 from agent_otel.journal.records import FLAG_SAMPLED, STATUS_ERROR, Header, Span, Start
+from agent_otel.semantics import dialects
+from agent_otel.semantics.usage import STANDARD_KEYS
 
 MOST_STREAMS = 500
 OVERFLOW: dict[str, bool | str] = {"otel.metric.overflow": True}
 LABEL_LENGTH = 256
 REMEMBERED_SESSIONS = 1000
-_USAGE = frozenset({*names.USAGE.values(), *names.SHADOWED_USAGE.values()})
 
 # The metric, the value, and the labels that are not among the span's attributes.
 Measurement = tuple[str, object, dict[str, Any] | None]
@@ -47,8 +48,7 @@ def count_session(reading: ScanState, start: Start) -> None:
 
 
 def count_span(reading: ScanState, span: Span) -> None:
-    if _wraps_a_counted_call(reading, span):
-        return
+
     for name, value, extra in _measurements(span):
         if isinstance(value, int | float) and 0 <= value < math.inf:
             stream = _add(
@@ -73,17 +73,6 @@ def snapshot(reading: ScanState, header: Header, *, delta: bool) -> Snapshot | N
     return taken
 
 
-def _wraps_a_counted_call(reading: ScanState, span: Span) -> bool:
-    """One call can have two of our model spans, as when a traced function uses a traced client."""
-    is_above = span.span_id in reading.above_calls
-    reading.above_calls.discard(span.span_id)
-    if span.attributes.get(names.KIND) != "model":
-        return False
-    if span.parent_id in reading.open and not _USAGE.isdisjoint(span.attributes):
-        reading.above_calls.add(span.parent_id)
-    return is_above
-
-
 def _is_turn(record: Start | Span) -> bool:
     return not record.nested and names.WRAPPER not in record.attributes
 
@@ -92,15 +81,8 @@ def _measurements(span: Span) -> Iterator[Measurement]:
     get = span.attributes.get
     kind = get(names.KIND)
     seconds = None if get(names.UNFINISHED) else (span.end - span.start) / 1e9
-    if kind == "model":
-        yield names.METRIC_MODEL_DURATION, seconds, None
-        yield names.METRIC_TIME_TO_FIRST_CHUNK, get(names.TIME_TO_FIRST_CHUNK), None
-        yield names.METRIC_COST, get(names.COST), None
-        for side in ("input", "output"):
-            field = f"{side}_tokens"
-            tokens = get(names.USAGE[field], get(names.SHADOWED_USAGE[field]))
-            yield names.METRIC_TOKEN_USAGE, tokens, {names.TOKEN_TYPE: side}
-    elif kind == "tool":
+    yield from _model_measurements(span, seconds)
+    if kind == "tool":
         yield names.METRIC_TOOL_DURATION, seconds, None
         if span.status == STATUS_ERROR:
             yield names.METRIC_TOOL_FAILURES, 1, None
@@ -122,6 +104,27 @@ def _measurements(span: Span) -> Iterator[Measurement]:
         if seconds is not None:
             calls = (get(names.TOTALS[field]) for field in ("model_calls", "tool_calls"))
             yield names.METRIC_STEPS, sum(n for n in calls if isinstance(n, int)), None
+
+
+def _model_measurements(span: Span, seconds: float | None) -> Iterator[Measurement]:
+    """A record that no recorder counted, such as one made from a stream, adds what it exports."""
+    get, counted = span.attributes.get, span.counted
+    if counted.timed if counted else get(names.KIND) == "model":
+        yield names.METRIC_MODEL_DURATION, seconds, None
+        yield names.METRIC_TIME_TO_FIRST_CHUNK, get(names.TIME_TO_FIRST_CHUNK), None
+    given, output, *_, cost = counted.usage if counted else map(get, STANDARD_KEYS)
+    if given is not None or output is not None or cost is not None:
+        labels = _labels_of(span) if span.scope else {}
+        yield names.METRIC_COST, cost, labels
+        yield names.METRIC_TOKEN_USAGE, given, {**labels, names.TOKEN_TYPE: "input"}
+        yield names.METRIC_TOKEN_USAGE, output, {**labels, names.TOKEN_TYPE: "output"}
+
+
+def _labels_of(span: Span) -> dict[str, Any]:
+    """Another library may have names of its own for the model and the provider."""
+    get, keys = span.attributes.get, dialects.keys_among(tuple(span.attributes))
+    model = get(names.REQUEST_MODEL) or get(keys.model)
+    return {names.REQUEST_MODEL: model, names.PROVIDER: get(keys.provider)}
 
 
 def _add(reading: ScanState, name: str, value: float, attributes: dict[str, Any]) -> Stream:

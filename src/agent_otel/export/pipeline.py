@@ -9,14 +9,14 @@ from time import time_ns
 from typing import TYPE_CHECKING
 
 from agent_otel import conventions
-from agent_otel.export import exits, forks
 from agent_otel.export.health import Health
 from agent_otel.export.tidy_schedule import TidySchedule
-from agent_otel.journal import folders, locks
+from agent_otel.journal import locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
 from agent_otel.journal.writer import DELETED, FILE_BYTES, SWITCHED_OFF, Writer
 from agent_otel.notices import say_once
-from agent_otel.settings import endpoints
+from agent_otel.process import exits
+from agent_otel.settings import endpoints, paths
 from agent_otel.settings.options import Settings
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def new_header(settings: Settings) -> Header:
         time_ns(),
         {"service.instance.id": writer, "process.pid": os.getpid(), **settings.resource},
         destinations=dict(settings.destinations),
-        content=settings.content,
-        worktree=str(folders.worktree()).encode(errors="replace").decode(),
+        content=settings.content.mode,
+        worktree=str(paths.worktree()).encode(errors="replace").decode(),
         parent=_forked_from or settings.parent,
         retain=settings.retain,
     )
@@ -48,18 +48,18 @@ class Pipeline:
     """`before_exit` runs as the process ends, ahead of the last drain, to close open spans."""
 
     def __init__(self, settings: Settings, before_exit: Callable[[], None]) -> None:
-        forks.watch()
+
         self.settings = settings
         self._before_exit = before_exit
         self._exiting = False
         self._finished_at = -1
         self._closed = False
-        self._tidying = TidySchedule(settings.folder, settings.caps)
+        self._tidying = TidySchedule(settings)
         self._writer = Writer(
             settings.folder,
             new_header(settings),
             on_disk=settings.journal,
-            file_bytes=min(FILE_BYTES, settings.caps.size // 16),
+            file_bytes=min(FILE_BYTES, settings.max_size // 16),
             on_upkeep=self._on_upkeep,
         )
         self.write: Callable[[Record], None] = self._writer.write

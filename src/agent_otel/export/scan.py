@@ -33,7 +33,7 @@ def scan(series: Series, reading: ScanState, end: int, *, dead: bool) -> Iterato
         else:
             if isinstance(record, Header):
                 _lose(reading, record.spans_before - reading.seen)
-            elif line.startswith(b'{"type":"span"'):
+            elif reader.is_of(line, Span):
                 _lose(reading, 1)
             continue
         if time > reading.last_seen:
@@ -50,7 +50,7 @@ def scan_logs(series: Series, reading: ScanState, end: int) -> Iterator[Placed]:
     """As `scan`, but only log records, which spares decoding the rest."""
     for place, line in series.lines(reading.position, end):
         reading.position = place + len(line)
-        if line.startswith((b'{"type":"span"', b'{"type":"start"')):
+        if reader.is_of(line, Span, Start):
             continue
         record = reader.parse(line)
         if isinstance(record, Log):
@@ -58,7 +58,7 @@ def scan_logs(series: Series, reading: ScanState, end: int) -> Iterator[Placed]:
             yield place, record
         elif isinstance(record, Header):
             _lose(reading, record.logs_before - reading.seen)
-        elif line.startswith(b'{"type":"log"'):
+        elif reader.is_of(line, Log):
             _lose(reading, 1)
 
 

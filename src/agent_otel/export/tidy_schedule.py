@@ -10,12 +10,11 @@ import contextlib
 import os
 import threading
 import time
-from pathlib import Path
 
-from agent_otel.export.forks import importing
 from agent_otel.journal import folders
-from agent_otel.journal.folders import Caps
 from agent_otel.notices import say_once
+from agent_otel.process.forks import importing
+from agent_otel.settings.options import Settings
 
 INTERVAL = 600.0
 SLACK = 0.05
@@ -23,10 +22,9 @@ EXIT_SECONDS = 0.2
 
 
 class TidySchedule:
-    def __init__(self, folder: Path, caps: Caps) -> None:
-        self._folder = folder
-        self._caps = caps
-        self._interval = min(INTERVAL, caps.age / 4, caps.content_age / 4)
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._interval = min(INTERVAL, settings.max_age / 4, settings.content_max_age / 4)
         self._accounted = 0
         self._next_look = time.monotonic() + 1
         self._thread: threading.Thread | None = None
@@ -36,7 +34,7 @@ class TidySchedule:
         """Called now and then while records are being written."""
         if self._stopped or (self._thread is not None and self._thread.is_alive()):
             return
-        due = written - self._accounted >= SLACK * self._caps.size
+        due = written - self._accounted >= SLACK * self._settings.max_size
         if not due and time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + max(self._interval / 4, 1)
             due = self._stale()
@@ -53,13 +51,13 @@ class TidySchedule:
         if self._thread is not None and self._thread.is_alive():
             self._thread.join(EXIT_SECONDS)
         # Short processes cannot add up what they write, so each takes its share of the chance.
-        chance = (written - self._accounted) / (SLACK * self._caps.size)
+        chance = (written - self._accounted) / (SLACK * self._settings.max_size)
         self._accounted = written
         if int.from_bytes(os.urandom(4), "big") < chance * 2**32 or self._stale():
             self._tidy(time.monotonic() + EXIT_SECONDS)
 
     def _stale(self) -> bool:
-        stamp = folders.tidied_file(self._folder)
+        stamp = folders.tidied_file(self._settings.folder)
         try:
             return not 0 <= time.time() - stamp.stat().st_mtime < self._interval
         except OSError:
@@ -70,6 +68,6 @@ class TidySchedule:
             from agent_otel.export.housekeeping import tidy
 
         try:
-            tidy(self._folder, self._caps, deadline)
+            tidy(self._settings, deadline)
         except OSError as error:
             say_once(f"the journal's limits could not be applied: {error}", "tidy")

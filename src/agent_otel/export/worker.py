@@ -9,19 +9,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import threading
 from collections.abc import Sequence
 from time import monotonic, sleep
 
 from agent_otel.export.backlog import Backlog
-from agent_otel.export.batches import BatchSender
 from agent_otel.export.checkpoint import Checkpoint
-from agent_otel.export.forks import importing
-from agent_otel.journal.reader import JournalError
 from agent_otel.journal.writer import Writer
 from agent_otel.notices import say_once
-from agent_otel.otlp.results import Result, ResultKind, Undelivered, quoted
+from agent_otel.otlp.results import ResultKind
 from agent_otel.settings.endpoints import Target
 
 # How long an exit waits for a collector that refuses, and for one that says nothing.
@@ -29,32 +25,20 @@ REFUSAL_PATIENCE = 0.6
 SILENCE_PATIENCE = 2.6
 USUAL_LOADING = 1.0
 LONGEST_LOADING = 10.0
-LONGEST_BACKOFF = 10.0
 LONGEST_POLL = 5.0
 SEARCH_SECONDS = 30.0
-FAILURES_BEFORE_SAYING = 4
-
-
-def backoff(failures: int, longest: float = LONGEST_BACKOFF) -> float:
-    # The host may have seeded `random`, and expects its sequence to be left alone.
-    jitter = 0.75 + os.urandom(1)[0] / 512
-    return float(min(0.05 * 2 ** min(failures, 16), longest) * jitter)
 
 
 class Worker:
     def __init__(self, target: Target, writer: Writer, own: Checkpoint) -> None:
-        self.sender = BatchSender(target)
-        self.backlog = Backlog(own)
-        self.failure: Result | None = None
-        # Another process held the lock on records that we wait for.
-        self.locked_out = False
+        self.backlog = Backlog(target, own)
+        self.sender, self.retry = self.backlog.sender, self.backlog.retry
         # Set while the process ends, when one closing line says everything.
         self.quiet = False
-        self.failed_at = self.not_before = 0.0
+
         # Requests are numbered. These are the latest made, tried, and met in full.
         self.asked = self.tried = self.met = 0
         self._writer = writer
-        self._failures = 0
         self._hurry_until = 0.0
         self._written = False
         self._has_children = False
@@ -103,21 +87,17 @@ class Worker:
         while not self._stopped:
             now = monotonic()
             if self.asked > self.tried:
-                due = self.not_before
-            elif self._written and self.failure is None:
+                due = self.retry.not_before
+            elif self._written and self.retry.failure is None:
                 due = min(due, now + delay)
             if now < due:
                 self._wakeup.acquire(timeout=min(due - now, threading.TIMEOUT_MAX))
                 continue
             active, progressed = self._written, self.sender.progressed
-            self._attempt()
+            finished = self._attempt()
             now = monotonic()
-            hurried = self.asked > self.met and now < self._hurry_until
-            if self.failure is not None:
-                wait = backoff(self._failures, 1.0 if hurried else LONGEST_BACKOFF)
-                due = max(now + wait, self.not_before)
-            elif self.locked_out:
-                due = now + (0.02 if hurried else 1.0)
+            if not finished:
+                due = self.retry.due(hurried=self.asked > self.met and now < self._hurry_until)
             elif self._has_children:
                 # A child that only writes cannot wake us.
                 active = active or self.sender.progressed > progressed
@@ -127,68 +107,26 @@ class Worker:
                 due = math.inf
         self.sender.connection.close()
 
-    def _attempt(self) -> None:
-        asked, target = self.asked, self.sender.target
-        sent = self.sender.sent
+    def _attempt(self) -> bool:
+        asked = self.asked
         self._written = False
         self._writer.listeners.add(self._wake)
-        try:
-            self.locked_out = not self._drain_all(search=asked > self.met)
-        except Exception as error:
-            if isinstance(error, Undelivered):
-                result = error.result
-            else:
-                result = Result(
-                    ResultKind.BLOCKED, type(error).__name__ + quoted(str(error), target)
-                )
-            self.failure, self.locked_out = result, False
-            if self.sender.sent > sent:
-                self._failures = 0
-            self._failures += FAILURES_BEFORE_SAYING if result.kind is ResultKind.BLOCKED else 1
-            self.failed_at = monotonic()
-            self.not_before = self.failed_at + (result.retry_after or 0)
-            self.sender.last_error = result.describe(target)
-            if self._failures >= FAILURES_BEFORE_SAYING and not self.quiet:
-                self.complain()
-        else:
-            self.failure, self._failures = None, 0
-            if not self.locked_out:
-                self.met = asked
+        if finished := self.retry.attempt(self._send):
+            self.met = asked
+        elif not self.quiet:
+            self.retry.complain()
         self.tried = asked
+        return finished
 
-    def complain(self) -> None:
-        if failure := self.failure:
-            say_once(f"cannot send {failure.describe(self.sender.target)}", failure.cause)
-
-    def _drain_all(self, *, search: bool) -> bool:
-        """Return False if another worker has the lock on this process's or a child's records."""
-        with importing():
-            from agent_otel.export.drain import drain
-
+    def _send(self) -> bool:
         self._writer.upkeep_if_free()
-        backlog, failure, complete = self.backlog, None, True
-        checkpoints = [backlog.own]
-        if search or self._has_children or self.failure or monotonic() > self._next_search:
+        search = bool(self.asked > self.met or self._has_children or self.retry.failure)
+        if search := search or monotonic() > self._next_search:
             self._next_search = monotonic() + SEARCH_SECONDS
-            checkpoints += backlog.others()
-        for checkpoint in checkpoints:
-            if self._stopped:
-                break
-            try:
-                ours = checkpoint is backlog.own or backlog.is_child(checkpoint)
-                if ours or not checkpoint.series.is_alive():
-                    complete &= drain(checkpoint, self.sender) or not ours
-            except Undelivered as error:
-                # One writer's parked record must not hold up the other writers.
-                if not error.only_parked:
-                    raise
-                failure = error
-            except (JournalError, OSError) as error:
-                if checkpoint is backlog.own:
-                    raise
-                say_once(f"another process's records cannot be sent: {error}", "unreadable")
-        if failure:
-            raise failure
+            self.backlog.look(self._writer.folder)
+        complete = self.backlog.send(others=search)
+        for problem in self.backlog.unreadable:
+            say_once(f"another process's records cannot be sent: {problem}", "unreadable")
         return complete
 
 
@@ -216,12 +154,12 @@ class Wait:
             pause = min(pause * 1.2, 0.02)
 
     def _worth_waiting(self, worker: Worker, number: int, patient: bool) -> float:
-        failure = worker.failure if worker.tried >= number else None
+        failure = worker.retry.failure if worker.tried >= number else None
         if failure is not None and failure.kind is ResultKind.BLOCKED:
             return 0.0
         until = self._deadline
         if not patient:
-            refused = failure is not None and worker.failed_at > worker.sender.progressed
+            refused = failure is not None and worker.retry.failed_at > worker.sender.progressed
             patience = REFUSAL_PATIENCE if refused else SILENCE_PATIENCE
             since = max(self._began, worker.sender.progressed)
             if not refused:
@@ -229,4 +167,4 @@ class Wait:
                 ready_at = min(worker.sender.connection.ready_at, self._began + LONGEST_LOADING)
                 since = max(since, ready_at - USUAL_LOADING)
             until = min(until, since + patience)
-        return 0.0 if worker.not_before > until else until
+        return 0.0 if worker.retry.not_before > until else until

@@ -1,1 +1,1 @@
-"""Adapters for agent frameworks. Each uses only the public surface of `agent_otel`."""
+"""Adapters for agent frameworks. Each records through the public surface alone."""

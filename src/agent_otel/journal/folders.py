@@ -1,4 +1,4 @@
-"""Where journals live and what their files are called.
+"""What a journal's files are called.
 
 A folder holds `{writer}.{sequence}.jsonl` files, and under `state/` the small files that
 belong to each writer. A writer id is random, so processes never share a file.
@@ -6,63 +6,20 @@ belong to each writer. A writer id is random, so processes never share a file.
 
 from __future__ import annotations
 
+import contextlib
 import os
-import sys
-import zlib
+import re
 from pathlib import Path
 
-import msgspec
+from agent_otel.journal.records import FORMAT
 
-SUFFIX = ".jsonl"
+data_name = re.compile(r"([0-9a-f]{16})\.(\d{6,})\.jsonl").fullmatch
+# What a journal keeps beside its data files.
+SUBFOLDERS = ("state", "cache")
 CACHE_PREFIX = "agent-otel."
 
-_USUAL_STATE = {"darwin": "~/Library/Application Support", "win32": "~/AppData/Local"}
 
-
-class Caps(msgspec.Struct, frozen=True):
-    """How much a journal may hold, in bytes, and for how long, in seconds."""
-
-    size: int = 2 << 30
-    age: float = 30 * 86400.0
-    content_age: float = 86400.0
-
-
-def worktree() -> Path:
-    """The enclosing git worktree, else the working directory."""
-    try:
-        here = Path.cwd()
-    except FileNotFoundError:  # It has been deleted.
-        return Path(os.environ.get("PWD", os.sep))
-    return next(
-        (folder for folder in (here, *here.parents) if os.path.exists(folder / ".git")), here
-    )
-
-
-def user_root() -> Path:
-    """The folder that holds the default journal of each of this user's worktrees.
-
-    The `platformdirs` package names the same place, but importing it costs a tenth of start-up.
-    """
-    state = os.environ.get("XDG_STATE_HOME", "")
-    if not os.path.isabs(state):
-        state = os.path.expanduser(_USUAL_STATE.get(sys.platform, "~/.local/state"))
-        state = os.environ.get("LOCALAPPDATA", state) if sys.platform == "win32" else state
-    return Path(state, "agent-otel").absolute()
-
-
-def default_folder() -> Path:
-    tree = worktree()
-    path = os.fsencode(tree)
-    return user_root() / f"{tree.name[:40]}-{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
-
-
-def all_folders(current: Path) -> list[Path]:
-    """`current`, then the journal of every other worktree, deleted worktrees included."""
-    others = (path for path in sorted(user_root().glob("*")) if path.is_dir() and path != current)
-    return [current, *others]
-
-
-def names_in(folder: Path) -> list[str]:
+def names_in(folder: str | Path) -> list[str]:
     try:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -70,11 +27,25 @@ def names_in(folder: Path) -> list[str]:
 
 
 def data_file(folder: Path, writer: str, sequence: int) -> Path:
-    return folder / f"{writer}.{sequence:06}{SUFFIX}"
+    return folder / f"{writer}.{sequence:06}.jsonl"
 
 
-def writer_of(file: Path) -> str:
-    return file.name.partition(".")[0]
+def data_files(folder: str | Path) -> list[str]:
+    """In no order. A missing folder has none."""
+    return [os.path.join(folder, name) for name in names_in(folder) if data_name(name)]
+
+
+def holds_journal(folder: str | Path) -> bool:
+    """Whether the data files in a folder that a user names are ours, and not just named alike."""
+    for file in data_files(folder):
+        with contextlib.suppress(FileNotFoundError), open(file, "rb") as stream:
+            if (start := stream.read(128)) == b"" or FORMAT.encode() in start:
+                return True
+    return False
+
+
+def writer_of(file: str | Path) -> str:
+    return os.path.basename(file).partition(".")[0]
 
 
 def state_file(folder: Path, writer: str, purpose: str) -> Path:
@@ -88,6 +59,12 @@ def owed_folder(folder: Path, destination: str) -> Path:
 
 def owed_file(folder: Path, writer: str, signal: str, destination: str) -> Path:
     return owed_folder(folder, destination) / f"{writer}.{signal}"
+
+
+def owing(folder: Path, signal: str, destination: str) -> set[str]:
+    """The writers that have yet to finish delivering a signal to a destination."""
+    marks = (name.partition(".") for name in names_in(owed_folder(folder, destination)))
+    return {writer for writer, _, owed in marks if owed == signal}
 
 
 def costs_file(folder: Path) -> Path:

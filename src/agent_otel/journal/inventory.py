@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 
 from agent_otel.journal import folders, locks
+from agent_otel.settings import paths
 
-_DATA = re.compile(r"([0-9a-f]{16})\.(\d{6,})\.jsonl")
 _STATE = re.compile(r"([0-9a-f]{16})\.(alive|last|content|traces|logs|metrics)(\.\d+\.new)?")
 _OWED = re.compile(r"owed-(\w+)")
 
@@ -49,7 +49,7 @@ def writers(folder: Path) -> list[WriterFiles]:
         return found.get(writer) or found.setdefault(writer, WriterFiles(folder, writer))
 
     for name in folders.names_in(folder):
-        if (match := _DATA.fullmatch(name)) and (item := _item(os.path.join(folder, name))):
+        if (match := folders.data_name(name)) and (item := _item(os.path.join(folder, name))):
             item.sequence = int(match[2])
             of(match[1]).data.append(item)
     state = folder / "state"
@@ -63,12 +63,6 @@ def writers(folder: Path) -> list[WriterFiles]:
     for files in found.values():
         files.data.sort(key=lambda item: item.sequence)
     return list(found.values())
-
-
-def writer_of(name: str) -> str | None:
-    """The writer of a data file, or None if `name` is not one."""
-    match = _DATA.fullmatch(name)
-    return match[1] if match else None
 
 
 def cached(folder: Path) -> list[Item]:
@@ -105,7 +99,7 @@ def remove_remains(folder: Path) -> None:
     state = folder / "state"
     empty = [state / name for name in folders.names_in(state) if _OWED.fullmatch(name)]
     empty += [state, folders.cache_file(folder, "").parent]
-    if folder.parent == folders.user_root():
+    if folder.parent == paths.user_root():
         empty.append(folder)
     for path in empty:
         with contextlib.suppress(OSError):

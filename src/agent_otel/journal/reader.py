@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import msgspec
 
 from agent_otel.conventions import UNFINISHED
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record, Span, Start
 
-_decode = msgspec.json.Decoder(Record).decode
+_DAMAGED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class Opened(msgspec.Struct, tag="start", gc=False):
+    """Most spans end, so a reader decodes the rest of a start only for those that did not."""
+
+    span_id: str
 
 
 class JournalError(Exception):
@@ -32,17 +40,34 @@ def parse_header(line: bytes, where: str | os.PathLike[str]) -> Header | None:
                 f"({VERSION}). Upgrade agent-otel."
             )
         return msgspec.json.decode(line, type=Header)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except _DAMAGED:
         return None
 
 
-def parse(line: bytes) -> Record | None:
-    """The record in `line`, or None if the line is blank, torn or corrupt."""
-    try:
-        record: Record = _decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
-    return record
+def parser(shapes: Any) -> Callable[[bytes], Any]:
+    """Makes a function that gives a line's record, or None if it is blank, torn or corrupt."""
+    decode = msgspec.json.Decoder(shapes).decode
+
+    def parse(line: bytes) -> Any:
+        try:
+            return decode(line)
+        except _DAMAGED:
+            return None
+
+    return parse
+
+
+parse: Callable[[bytes], Record | None] = parser(Record)
+
+
+def is_of(line: bytes, *kinds: type) -> bool:
+    """Whether `line` begins as a record of one of `kinds`, without decoding it. It may be torn."""
+    return line.startswith(_openings(kinds))
+
+
+@functools.cache
+def _openings(kinds: tuple[Any, ...]) -> tuple[bytes, ...]:
+    return tuple(b'{"type":"%s"' % kind.__struct_config__.tag.encode() for kind in kinds)
 
 
 def records(lines: Iterable[bytes]) -> Iterator[Record]:

@@ -41,6 +41,17 @@ class Link(_Part):
     attributes: Attributes = {}
 
 
+class Counted(_Part, array_like=True):
+    """What the recorder decided that a span adds to every sum. Metrics and readers follow it."""
+
+    # The five token counts and the cost: only what no span that ended earlier has added.
+    usage: tuple[int | None, int | None, int | None, int | None, int | None, float | None]
+    # The ids of the spans that reported its call, or calls, first. If any, it is no new call.
+    duplicates: list[str] = []
+    # Whether its times are the ones that the metrics take for its call.
+    timed: bool = True
+
+
 class Header(_Part, tag="header"):
     format: str
     version: int
@@ -107,6 +118,8 @@ class Span(_SpanFields, tag="span", kw_only=True):
     dropped_attributes: int = 0
     dropped_events: int = 0
     dropped_links: int = 0
+    # On a model call, and on any other span that reports usage.
+    counted: Counted | None = None
 
     @property
     def time(self) -> int:
@@ -149,6 +162,7 @@ class Point(_Part, tag="metric"):
 Record = Header | Start | Span | Log | Point
 
 encode = msgspec.json.Encoder().encode
+encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def exportable(span: Start | Span) -> bool:

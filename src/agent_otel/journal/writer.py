@@ -21,7 +21,7 @@ import msgspec
 
 from agent_otel.journal import folders
 from agent_otel.journal.locks import Hold
-from agent_otel.journal.records import Header, Log, Record, Span, encode, exportable
+from agent_otel.journal.records import Header, Log, Record, Span, encode, encode_lines, exportable
 
 FILE_BYTES = 4 << 20
 MEMORY_SEGMENT_BYTES = 256 << 10
@@ -79,7 +79,7 @@ class Writer:
         return self._alive is not None and self.trouble is not DELETED
 
     def write(self, record: Record) -> None:
-        line = encode(record) + b"\n"
+        line = encode_lines((record,))
         with self._lock:
             if self._size > self._limit or monotonic() > self._next_check:
                 self._upkeep(writing=True)
@@ -88,12 +88,12 @@ class Writer:
                 self.exportable_spans += exportable(record)
             elif type(record) is Log:
                 self._logs += 1
-            self._size += len(line)
+            self._size += (length := len(line))
             if self._tail is not None:
                 self._tail += line
             else:
                 try:
-                    if (written := os.write(self._descriptor, line)) < len(line):
+                    if (written := os.write(self._descriptor, line)) < length:
                         _write_all(self._descriptor, line[written:])
                 except OSError as error:
                     self._fail(error)

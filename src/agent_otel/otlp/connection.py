@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from opentelemetry import context
 
-from agent_otel.export.forks import importing
 from agent_otel.journal.records import Header
 from agent_otel.notices import printable
 from agent_otel.otlp.results import Result, ResultKind, Transport
+from agent_otel.process.forks import importing
 from agent_otel.settings.endpoints import CONSOLE, Target
 
 if TYPE_CHECKING:

@@ -6,11 +6,10 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Callable
 from email.message import Message
 from http import HTTPStatus
 from typing import Any
-
-from agent_otel.runs.formats.json_values import loose_json
 
 # Before and after decompression. It is also the most that Python's exporter will send.
 MAX_BYTES = 64 << 20
@@ -27,7 +26,12 @@ class Refused(ValueError):
         self.status = status
 
 
-def document(signal: str, headers: Message, stream: io.BufferedIOBase) -> dict[str, Any]:
+def document(
+    signal: str,
+    headers: Message,
+    stream: io.BufferedIOBase,
+    parse_json: Callable[[bytes], list[Any]],
+) -> dict[str, Any]:
     """Raises `ValueError` for a body that we cannot take, or that is not what its headers say."""
     kind = headers.get_content_type()
     encoding = headers.get("Content-Encoding", "").strip().lower()
@@ -41,7 +45,7 @@ def document(signal: str, headers: Message, stream: io.BufferedIOBase) -> dict[s
     body = _decompressed(body, encoding)
     if kind == PROTOBUF:
         return _from_protobuf(signal, body)
-    match loose_json(body):
+    match parse_json(body):
         case [dict() as parsed]:
             return parsed
     raise ValueError("it is not a JSON object")
@@ -87,18 +91,11 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
 
 def _from_protobuf(signal: str, body: bytes) -> dict[str, Any]:
     from google.protobuf.message import DecodeError
-    from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
-    from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
-    from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
+    from agent_otel.otlp.encode import Service
     from agent_otel.otlp.json_mapping import to_json
 
-    requests: dict[str, Any] = {
-        "traces": trace_service_pb2.ExportTraceServiceRequest,
-        "logs": logs_service_pb2.ExportLogsServiceRequest,
-        "metrics": metrics_service_pb2.ExportMetricsServiceRequest,
-    }
     try:
-        return to_json(requests[signal].FromString(body))
+        return to_json(Service(signal).request_type.FromString(body))
     except DecodeError as error:
         raise ValueError("it is not an OTLP protobuf message") from error

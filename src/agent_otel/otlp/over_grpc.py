@@ -11,10 +11,10 @@ from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untype
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from grpc import StatusCode
 
-from agent_otel.export.forks import calling_grpc, importing
 from agent_otel.otlp import results
 from agent_otel.otlp.encode import Service
 from agent_otel.otlp.results import Result, ResultKind
+from agent_otel.process.forks import calling_grpc, importing
 from agent_otel.settings.endpoints import Target
 from agent_otel.version import __version__
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import msgspec
 
-from agent_otel.cli import terminal
+from agent_otel.notices import printable, say
 from agent_otel.otlp import decode
 from agent_otel.settings.endpoints import SIGNALS
 
@@ -34,9 +34,11 @@ class Receiver(socketserver.TCPServer):
 
     request_queue_size = 128
 
-    def __init__(self, store: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(
+        self, store: Callable[[dict[str, Any]], None], parse_json: Callable[[bytes], list[Any]]
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.store = store
+        self.store, self.parse_json = store, parse_json
         self.secret = secrets.token_hex(16)
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}/{self.secret}"
         # Held while a request is stored, so that closing never cuts one short.
@@ -92,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
         if signal not in SIGNALS:
             return self._answer(HTTPStatus.NOT_FOUND, "expected traces, logs or metrics")
         try:
-            document = decode.document(signal, self.headers, self.rfile)
+            document = decode.document(signal, self.headers, self.rfile, server.parse_json)
             with server.busy:
                 if server.closed:
                     raise ConnectionAbortedError
@@ -100,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         except ValueError as error:
             if not server.complained:
                 server.complained = True
-                terminal.notice(f"refused a request with the command's {signal}: {error}.")
+                say(printable(f"refused a request with the command's {signal}: {error}."))
             status = error.status if isinstance(error, decode.Refused) else HTTPStatus.BAD_REQUEST
             return self._answer(status, str(error))
         self._answer(HTTPStatus.OK)

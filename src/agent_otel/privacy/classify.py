@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from agent_otel import conventions as names
@@ -54,15 +54,10 @@ _LABEL_KEYS = frozenset(
         "db.sql.table",
         "exception.escaped",
         "gen_ai.agent.tools",
-        "hook_event",
         "http.host",
-        "llm_request.context",
-        "num_blocking",
-        "query_source_safe",
         "retry_of",
         "server.address",
         "target_agent",
-        "tool_name_safe",
         "url.template",
     }
 )
@@ -105,19 +100,24 @@ def _is_label(value: object) -> bool:
 
 
 def split(
-    attributes: Mapping[str, Any], cleaner: Cleaner = _cleaner, *, in_process: bool = False
+    attributes: Mapping[str, Any],
+    cleaner: Cleaner = _cleaner,
+    *,
+    in_process: bool = False,
+    labels: Collection[str] = (),
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the structure, scrubbed and safe to store, and the content, untouched.
 
     `in_process` is for attributes that the host's own code may have set, such as a team's name:
     a short value is then a label under any key that does not hint at content.
+    `labels` are more keys that are known to hold one.
     """
     structure: dict[str, Any] = {}
     content: dict[str, Any] = {}
     for key, value in attributes.items():
         if value is None:
             continue
-        role = _role(key)
+        role = "label" if key in labels else _role(key)
         if role == "content":
             content[key] = value
         elif role == "ours" and type(value) is str and len(value) <= _LABEL_LENGTH:

@@ -16,6 +16,7 @@ from agent_otel.privacy.scrub import MASK, names_a_secret
 from agent_otel.record import checks, exceptions
 from agent_otel.record.guard import wrong
 from agent_otel.record.propagation import carriers
+from agent_otel.semantics.usage import STANDARD_KEYS
 
 if TYPE_CHECKING:
     from agent_otel.privacy.cleaner import Cleaner
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from agent_otel.record.runtime import Recorder
 
 # These count as ours, and so outlive the attribute limit, whoever sets them.
-_ESSENTIAL = frozenset({*names.USAGE.values(), names.COST, names.OUTCOME, names.ERROR_TYPE})
+_ESSENTIAL = frozenset({*STANDARD_KEYS, names.OUTCOME, names.ERROR_TYPE})
 _ESSENTIAL_EVENTS = ("exception", "error", "fail", "decision", names.EVENT_CONTEXT_DROP)
 # How far essential events may go past the event limit.
 _EVENT_RESERVE = 128
@@ -52,6 +53,8 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     _ref: SpanRef = UNSET
     # The harness's own attributes, which fill whatever room ours leave.
     _extra: dict[str, Any] | None = None
+    # Some of those are tokens or a cost.
+    _has_usage: bool = False
 
     def _apply_common(self, common: Mapping[str, Any]) -> None:
         for name, value in common.items():
@@ -82,8 +85,9 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     def _title(self, key: str, name: object) -> None:
         """Record the name that the opener was given, and put it in the span's name."""
         if name is not None:
-            self._record.attributes[key] = label = self._clean.name(name)
-            self._record.name = f"{self._TITLE or self._KIND} {label}"
+            record = self._record
+            record.attributes[key] = label = self._clean.name(name)
+            record.name = f"{self._TITLE or self._KIND} {label}"
 
     def _rename(self, name: str) -> None:
         self._record.name = name
@@ -108,7 +112,7 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
 
     def _labels(self, key: str, values: object) -> None:
         if items := checks.several(values):
-            limit = self._recorder.settings.limits.attributes
+            limit = self._recorder.settings.attribute_count_limit
             self._record.attributes[key] = [self._clean.name(item) for item in items[:limit]]
 
     def _spread(self, prefix: str, entries: Any, argument: str) -> None:
@@ -144,12 +148,13 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     def _annotate(self, attributes: Mapping[str, object]) -> None:
         if self._extra is None:
             self._extra = {}
-        extra, limit = self._extra, self._recorder.settings.limits.attributes
+        extra, limit = self._extra, self._recorder.settings.attribute_count_limit
         for key, value in attributes.items():
             if value is None:
                 continue
             key = self._clean.name(key)
             if key in _ESSENTIAL:
+                self._has_usage |= key in STANDARD_KEYS
                 self._value(key, value)
             elif len(extra) < limit or key in extra:
                 extra[key] = self._cleaned(key, value)
@@ -165,19 +170,19 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     def _merge_extra(self) -> None:
         record = self._record
         wanted = len(record.attributes.keys() | (self._extra or {}).keys())
-        record.attributes = self._with_extra(self._recorder.settings.limits.attributes)
+        record.attributes = self._with_extra(self._recorder.settings.attribute_count_limit)
         record.dropped_attributes += wanted - len(record.attributes)
 
     def _details(self, attributes: Mapping[str, object]) -> dict[str, Any]:
         """The attributes of an event or a link."""
-        pairs = islice(attributes.items(), self._recorder.settings.limits.attributes)
+        pairs = islice(attributes.items(), self._recorder.settings.attribute_count_limit)
         named = ((self._clean.name(key), value) for key, value in pairs if value is not None)
         return {key: self._cleaned(key, value) for key, value in named}
 
     def _event(self, name: object, attributes: Mapping[str, object], at: Any = None) -> None:
         moment = time.time_ns() if at is None else checks.nanoseconds(at)
         event = Event(self._clean.name(name), moment)
-        room = self._recorder.settings.limits.events - len(self._record.events)
+        room = self._recorder.settings.event_count_limit - len(self._record.events)
         if room > 0 or (room > -_EVENT_RESERVE and is_essential(event)):
             event.attributes = self._details(attributes)
             self._record.events.append(event)
@@ -186,15 +191,15 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
 
     def _link(self, target: SpanRef, attributes: Mapping[str, object]) -> None:
         record = self._record
-        if len(record.links) < self._recorder.settings.limits.links:
+        if len(record.links) < self._recorder.settings.link_count_limit:
             record.links.append(Link(target.trace_id, target.span_id, self._details(attributes)))
         else:
             record.dropped_links += 1
 
     def _capture(self, key: str, value: object) -> None:
         """Keep content, if the settings ask for it."""
-        recorder, record = self._recorder, self._record
-        if recorder.captures_all or (recorder.captures_prompts and key == names.PROMPT_TEXT):
+        record = self._record
+        if self._recorder.settings.content.may_keep(key):
             content = record.content or {}
             if len(content) < MAX_ENTRIES or key in content:
                 text = MASK if names_a_secret(key) else self._clean.content(value)
@@ -210,6 +215,7 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
 
     def _fail(self, error_type: str, error_class: str | None) -> None:
         self._record.status = STATUS_ERROR
+        self._record.attributes.pop(names.ERROR_PROPAGATED, None)
         self._label(names.ERROR_TYPE, error_type)
         self._set(names.ERROR_CLASS, error_class)
 

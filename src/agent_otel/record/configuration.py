@@ -3,38 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING
 
-from agent_otel.conventions import Outcome
 from agent_otel.record import runtime
 from agent_otel.record.otel import provider
-from agent_otel.settings.options import load
+from agent_otel.record.propagation import stdlib
+from agent_otel.settings.loading import load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-
-class Options(TypedDict, total=False):
-    service_name: str
-    resource: Mapping[str, str | bool | int | float]
-    endpoint: str
-    protocol: Literal["http/protobuf", "http/json", "grpc"]
-    headers: Mapping[str, str]
-    export: Literal["background", "sidecar", "sync"]
-    exit_timeout: float
-    retain: float
-    folder: str | os.PathLike[str]
-    journal: bool
-    content: Literal["off", "local", "export"]
-    hash_user_ids: bool
-    secret_patterns: Iterable[str | re.Pattern[str]]
-    scrub: Callable[[str], str]
-    expected: Iterable[type[BaseException]] | Mapping[type[BaseException], Outcome]
-    propagate: bool
-    strict: bool
-    disabled: bool
+    from agent_otel.settings.options import Options
 
 
 def configure(**options: Unpack[Options]) -> None:
@@ -52,3 +31,4 @@ def configure(**options: Unpack[Options]) -> None:
         previous.retire()
     if not settings.disabled:
         provider.take_global_slot()
+        stdlib.install()

@@ -11,7 +11,8 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
-from types import CodeType, FrameType
+from contextvars import Token
+from types import FrameType
 from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
@@ -27,22 +28,16 @@ ACTIVATION = create_key("agent_otel.entry")
 (SPAN,) = set_span_in_context(INVALID_SPAN, Context())
 EMPTY = Context()
 
-_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-# Frames that enter a block for their caller. A generator that one of them drives, as with
-# `@contextmanager` or a yield fixture, means its block to stay current when it yields.
-_ENTERING = frozenset(
-    {
-        "__enter__",
-        "__aenter__",
-        "enter_context",
-        "enter_async_context",
-        "call_fixture_func",
-        "_multicall",
-    }
-)
+GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+# Functions that enter a block for their caller. A generator that one of them drives, as with
+# `@contextmanager`, means its block to stay current when it yields. So does a yield fixture.
+_ENTERING = frozenset({"__enter__", "__aenter__", "enter_context", "enter_async_context"})
+_TEST_RUNNERS = ("pytest", "pluggy")
+# Past so many generators with an open block, walking the stack is quicker than asking each.
+_FEW = 32
 
-# Functions that run their callee in a context of its own, whatever is on the stack above them.
-boundaries: set[CodeType] = set()
+# The ids of the code that runs its callee in a context of its own, whatever is above it.
+boundaries: set[int] = set()
 # The open blocks of each generator, by the id of its frame.
 _generator_blocks: dict[int, list[Activation]] = {}
 
@@ -59,7 +54,9 @@ class Activation(msgspec.Struct, eq=False):
     # Its span was open when a generator was made under it, which is what counts for the generator.
     pinned: bool = False
     abandoned: bool = False
+    # For a block in a generator: the id of its frame, the frame, and its thread and task.
     frame: int = 0
+    held: FrameType | None = None
     strand: tuple[int, int] | None = None
     token: Any = None
 
@@ -69,15 +66,18 @@ class Activation(msgspec.Struct, eq=False):
     def enter(self, caller: FrameType) -> None:
         """Become current. `caller` is the frame that holds the `with` statement."""
         code = caller.f_code
-        if code.co_flags & _GENERATOR or code.co_name in _ENTERING:
+        if code.co_flags & GENERATOR or code.co_name in _ENTERING:
             self._watch(caller)
-        self.token = attach(self.context())
+        self.token = attach(Context({**self.outer, SPAN: self.span, ACTIVATION: self}))
 
     def leave(self) -> None:
         token, self.token = self.token, None
-        innermost = get_current().get(ACTIVATION) is self
+        # OTEL_PYTHON_CONTEXT may name a runtime with tokens of its own.
+        variable = token.var if type(token) is Token else None
+        innermost = (variable.get() if variable else get_current()).get(ACTIVATION) is self
+
         if self.frame:
-            self.abandoned = True
+            self.abandoned, self.held = True, None
             blocks = _generator_blocks[self.frame]
             blocks.remove(self)
             if not blocks:
@@ -85,29 +85,27 @@ class Activation(msgspec.Struct, eq=False):
             if not innermost:  # What is current belongs to the consumer.
                 return
         try:
-            # `detach` would log an error where this raises.
-            token.var.reset(token)
+            # `detach` would log an error where `reset` raises.
+            variable.reset(token) if variable else detach(token)
         except ValueError:
+            innermost = False
+        if not innermost:
             self.abandoned = True
-        except AttributeError:  # OTEL_PYTHON_CONTEXT names a runtime with tokens of its own.
-            detach(token)
-        else:
-            if not innermost:
-                self.abandoned = True
-            elif not self.frame:
-                # Nobody will look past it, and turns that each start the next would form a chain.
-                self.outer = EMPTY
+        elif not self.frame:
+            # Nobody will look past it, and turns that each start the next would form a chain.
+            self.outer = EMPTY
 
-    def _watch(self, frame: FrameType | None) -> None:
-        while frame is not None:
-            if frame.f_code.co_name not in _ENTERING:
-                if not frame.f_code.co_flags & _GENERATOR:
-                    return
-                if frame.f_back is None or frame.f_back.f_code.co_name not in _ENTERING:
-                    self.frame, self.strand = id(frame), _strand()
-                    _generator_blocks.setdefault(self.frame, []).append(self)
-                    return
+    def _watch(self, caller: FrameType) -> None:
+        frame: FrameType | None = caller
+        while frame is not None and _enters_for_caller(frame):
             frame = frame.f_back
+        if frame is not None and frame.f_code.co_flags & GENERATOR:
+            self.frame, self.strand = id(frame), _strand()
+            # Holding the frame keeps its id from being used again. On 3.10 it would also keep an
+            # abandoned generator alive, so there it is held only if the block can outlive it.
+            if sys.version_info >= (3, 11) or frame is not caller:
+                self.held = frame
+            _generator_blocks.setdefault(self.frame, []).append(self)
 
     def _is_over(self, running: list[Activation]) -> bool:
         if self.abandoned:
@@ -173,13 +171,26 @@ def snapshot(*, pin: bool = False) -> Context:
 
 def _running_blocks() -> list[Activation]:
     """The innermost open block of each generator on the stack, nearest first."""
-    running = []
+    running: list[Activation] = []
+    if len(_generator_blocks) <= _FEW:
+        # A paused generator's frame has no caller.
+        frames = [block.held for blocks in list(_generator_blocks.values()) for block in blocks[:1]]
+        if all(frame is not None and frame.f_back is None for frame in frames):
+            return running
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code not in boundaries:
+    while frame is not None and id(frame.f_code) not in boundaries:
         if blocks := _generator_blocks.get(id(frame)):
             running.append(blocks[-1])
         frame = frame.f_back
     return running
+
+
+def _enters_for_caller(frame: FrameType) -> bool:
+    driver = frame.f_back
+    if driver is None or not frame.f_code.co_flags & GENERATOR:
+        return frame.f_code.co_name in _ENTERING
+    package = str(driver.f_globals.get("__package__")).lstrip("_")
+    return driver.f_code.co_name in _ENTERING or package in _TEST_RUNNERS
 
 
 def _strand() -> tuple[int, int]:

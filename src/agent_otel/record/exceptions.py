@@ -1,45 +1,13 @@
-"""What an exception or an error's name means: its normalised class, and whether it is an error."""
+"""What an exception means: its class, where it came from, and whether it is an error."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from agent_otel import conventions as names
-
-# The first match wins. Each is tried on a name with its punctuation and case removed.
-_CLASSES: tuple[tuple[names.ErrorClass, str], ...] = (
-    ("timeout", "timeout|timedout|deadline|^408$|^504$"),
-    ("rate_limit", "ratelimit|throttl|toomanyrequests|quota|resourceexhausted|^429$"),
-    ("context_limit", "contextlength|contextwindow|contextlimit|toolong|toolarge|^413$"),
-    ("auth", "^auth|authenticat|autherror|unauthori|credential|apikey|^401$"),
-    ("permission", "permission|forbidden|accessdenied|notexecutable|^403$"),
-    ("not_found", "notfound|nosuch|^404$"),
-    ("conflict", "conflict|exists|^409$"),
-    ("unavailable", r"unavailable|overloaded|internalserver|servererror|^5\d\d$"),
-    ("network", "connect|network|socket|gaierror|brokenpipe|sslerror|dns"),
-    ("cancelled", "cancel|interrupt"),
-    ("invalid_output", "decodeerror|parse|invalidoutput|invalidresponse"),
-    ("invalid_input", "invalid|validation|badrequest|valueerror|typeerror|^400$|^422$"),
-    ("process_exit", "calledprocess|systemexit|nonzeroexit|processexit|signal"),
-)
-# What a POSIX shell answers when it cannot start a command.
-_EXIT_TYPES = {126: "command_not_executable", 127: "command_not_found"}
-
-
-def error_class(*raw_names: str) -> names.ErrorClass:
-    """The class of the first name that says anything."""
-    for raw in raw_names:
-        word = re.sub("[^a-z0-9]", "", raw.lower())
-        for normalised, pattern in _CLASSES:
-            if re.search(pattern, word):
-                return normalised
-    return "unknown"
-
-
-def exit_type(code: int) -> str:
-    return _EXIT_TYPES.get(code, "killed_by_signal" if code < 0 else "nonzero_exit")
+from agent_otel.record.context import GENERATOR
+from agent_otel.semantics.errors import error_class
 
 
 def type_name(kind: type) -> str:
@@ -69,6 +37,31 @@ def location(error: BaseException) -> dict[str, Any]:
     }
 
 
+def paths(error: BaseException) -> list[int]:
+    """A mark for the way from where `error` was raised to each frame that it has reached.
+
+    Keeping the exception itself would keep its frames alive, and its `id` is soon used again.
+    """
+    steps, step = [], error.__traceback__
+    while step is not None:
+        steps.append(step)
+        step = step.tb_next
+    marks = [hash(type(error))]
+    for depth, step in enumerate(reversed(steps)):
+        code = step.tb_frame.f_code
+        # `contextlib` takes its generator's frame out of the traceback again.
+        if depth == 0 or not code.co_flags & GENERATOR:
+            marks.append(hash((marks[-1], id(code), step.tb_lasti)))
+    return marks[1:]
+
+
+def members(error: BaseException) -> list[BaseException]:
+    """The exceptions in a group, or else `error` itself."""
+    if not any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
+        return [error]
+    return [leaf for member in error.exceptions for leaf in members(member)]  # type: ignore[attr-defined]
+
+
 def message(error: BaseException) -> str:
     try:
         return str(error)
@@ -83,9 +76,9 @@ def outcome(error: BaseException, expected: Mapping[type[BaseException], str]) -
             return expected[kind]
     if isinstance(error, SystemExit):
         return "failed" if error.code else None
-    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
-        members = [outcome(member, expected) for member in error.exceptions]  # type: ignore[attr-defined]
-        return "failed" if "failed" in members else members[0]
+    if (group := members(error))[0] is not error:
+        outcomes = [outcome(member, expected) for member in group]
+        return "failed" if "failed" in outcomes else outcomes[0]
     if not isinstance(error, Exception) or type(error).__name__ == "CancelledError":
         return "cancelled"
     return "failed"

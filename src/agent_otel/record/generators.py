@@ -13,7 +13,7 @@ from opentelemetry.context import Context, attach, detach, get_current
 
 from agent_otel.record import context
 from agent_otel.record.guard import report
-from agent_otel.record.unrecorded import DisabledTurn
+from agent_otel.record.turn import DisabledTurn
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
@@ -36,13 +36,13 @@ class OwnContext:
 
     def step(self, advance: Callable[..., Any], *arguments: Any) -> Any:
         token = attach(self._inside)
-        if unrecorded := self._disabled:
-            unrecorded.enter()
+        if disabled := self._disabled:
+            disabled.enter()
         try:
             return advance(*arguments)
         finally:
-            if unrecorded:
-                unrecorded.leave()
+            if disabled:
+                disabled.leave()
             self._inside = get_current()
             detach(token)
 
@@ -61,7 +61,7 @@ class OwnContext:
             self._scope._left(error)
 
 
-context.boundaries.add(OwnContext.step.__code__)
+context.boundaries.add(id(OwnContext.step.__code__))
 
 
 def _drive(

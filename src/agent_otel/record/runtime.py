@@ -9,7 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from agent_otel.privacy.cleaner import Cleaner
-from agent_otel.record import guard, sampling, totals
+from agent_otel.process import forks
+from agent_otel.record import context, guard, sampling
+from agent_otel.record.otel import host
+from agent_otel.record.usage import counting
 
 if TYPE_CHECKING:
     from agent_otel.export.health import Health
@@ -39,16 +42,17 @@ class Recorder:
     def __init__(self, settings: Settings, sink: Sink | None = None) -> None:
         self.settings = settings
         self.enabled = not settings.disabled
-        self.clean = Cleaner(settings.secret_patterns, settings.scrub, settings.limits.value_length)
-        self.captures_prompts = settings.content != "off"
-        self.captures_all = self.captures_prompts and not settings.prompts_only
+        self.clean = Cleaner(
+            settings.secret_patterns, settings.scrub, settings.attribute_value_length_limit
+        )
+        self.captures_all = settings.content.may_keep()
         self.open: dict[str, Scope | weakref.ref[Scope]] = {}
         self._span_ids: list[str] = []
         self.retired = False
         # It belongs to the process that forked this one.
         self.inherited = False
         if self.enabled:
-            self.sample = sampling.sampler(settings.sampler, settings.sampler_argument)
+            self.sample = sampling.sampler(settings.sampler, settings.sampler_arg)
             self.sink = sink or self._pipeline()
 
     def _pipeline(self) -> Sink:
@@ -57,11 +61,13 @@ class Recorder:
         return Pipeline(self.settings, self._before_exit)
 
     def _before_exit(self) -> None:
-        from agent_otel.record.otel import host
 
         self.close_open_spans()
         # SIGTERM and a forked worker's end skip the exit hook of a host's own provider.
-        host.flush(min(self.settings.exit_timeout, _HOST_FLUSH_SECONDS))
+        self.flush_host(min(self.settings.exit_timeout, _HOST_FLUSH_SECONDS))
+
+    def flush_host(self, timeout: float) -> bool:
+        return confine is not None or host.flush(timeout)
 
     def new_span_id(self) -> str:
         """From the system, as a host may seed `random`, and many at a time, as asking is slow."""
@@ -100,13 +106,12 @@ options: Mapping[str, Any] = {}
 # Set by the pytest fixture: keeps a test's spans in its own folder, whatever the host configures.
 confine: Callable[[Settings], Settings] | None = None
 _lock = threading.RLock()
-_watching_forks = False
 
 
 def recorder() -> Recorder:
     if active is not None:
         return active
-    from agent_otel.settings.options import load
+    from agent_otel.settings.loading import load
 
     with _lock:
         if active is None:
@@ -117,19 +122,14 @@ def recorder() -> Recorder:
 
 def activate(new: Recorder | None) -> Recorder | None:
     """Record with `new` from now on, and return the recorder that it replaces."""
-    global active, _watching_forks
+    global active
     with _lock:
         previous, active = active, new
         guard.strict = new is not None and new.settings.strict
         if new is not None and new.enabled:
             _recorders.add(new)
-            if not _watching_forks and hasattr(os, "register_at_fork"):
-                _watching_forks = True
-                os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
-            if new.settings.propagate:
-                from agent_otel.record.propagation import stdlib
+            forks.watch(_before_fork, _after_fork)
 
-                stdlib.install()
     return previous
 
 
@@ -139,7 +139,6 @@ def propagating() -> bool:
 
 
 def _before_fork() -> None:
-    from agent_otel.record import context
 
     if scope := context.current_scope():
         scope._share()
@@ -150,7 +149,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     global active, _lock, _settings_before_fork
     _lock = threading.RLock()
-    totals.after_fork()
+    counting.after_fork()
     if active is not None:
         _settings_before_fork, active = active.settings, None
     for parents in list(_recorders):

@@ -25,21 +25,23 @@ from agent_otel.record import checks, context, exceptions, runtime
 from agent_otel.record.attributes import UNSET, SpanData
 from agent_otel.record.context import Activation
 from agent_otel.record.guard import UsageError, recover, report
-from agent_otel.record.otel import host
+from agent_otel.record.otel import host, provider
 from agent_otel.record.otel.api_span import ApiSpan
-from agent_otel.record.propagation import parents
+from agent_otel.record.propagation import parents, stdlib
 from agent_otel.record.propagation.carriers import SpanRef
-from agent_otel.record.specialise import copy_hot_methods
-from agent_otel.record.turn import TurnState
-from agent_otel.record.unrecorded import DisabledTurn
+from agent_otel.record.turn import DisabledTurn, TurnState
+from agent_otel.record.usage import counting
 from agent_otel.record.use import Use
+from agent_otel.semantics import errors
+from agent_otel.semantics.usage import usage_of
 
 if TYPE_CHECKING:
     import inspect
 
     from typing_extensions import Self
 
-    from agent_otel.record.totals import Totals
+    from agent_otel.semantics.repeats import LastCall
+
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -77,6 +79,7 @@ class Scope(SpanData):
     _NAMED: ClassVar[bool] = True
     # Whether the harness may act on the handle's answers, so that it needs them when disabled.
     _ANSWERS: ClassVar[bool] = False
+    _MAY_BE_A_CALL: ClassVar[bool] = False
 
     # The opener's own arguments, in the order of `_describe`, and those that all openers take.
     _arguments: tuple[Any, ...]
@@ -84,14 +87,14 @@ class Scope(SpanData):
     _state: int = NEW
     _turn: TurnState = UNSET
     _parent: Scope | None = None
-    _totals: Totals | None = None
+    # What has been counted beneath it, the exceptions raised there, and its latest tool call.
+    _totals: list[Any] | None = None
+    _raised: set[int] | None = None
+    _last_call: LastCall | None = None
     _span: Span | None = None
     _links_given: int = 0
     _activation: Activation | DisabledTurn | None = None
     _finaliser: _Finaliser | None = None
-
-    def __init_subclass__(cls) -> None:
-        copy_hot_methods(cls)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.span_id or 'not recording'}>"
@@ -175,12 +178,10 @@ class Scope(SpanData):
             self._record.attributes.pop(names.ERROR_CLASS, None)
             self._fail_with(error_type)
         elif isinstance(error_type, type):
-            self._fail(
-                exceptions.type_name(error_type), exceptions.error_class(error_type.__name__)
-            )
+            self._fail(exceptions.type_name(error_type), errors.error_class(error_type.__name__))
         else:
             raw = self._clean.name(error_type)
-            self._fail(raw, exceptions.error_class(raw))
+            self._fail(raw, errors.error_class(raw))
         if category is not None:
             self._set(names.ERROR_CLASS, checks.choice("category", category, names.ERROR_CLASSES))
         self._label(names.ERROR_ATTRIBUTION, attribution)
@@ -190,17 +191,19 @@ class Scope(SpanData):
     def __enter__(self) -> Self:
         recorder = runtime.active
         if recorder is None or recorder.enabled:
-            if self._state == ENDED or self._activation is not None:
+            if (state := self._state) != NEW and (state == ENDED or self._activation is not None):
                 report("a block", UsageError("a span is entered once; call the opener again"))
                 return self
             ambient = context.current()
         elif self._ANSWERS:
-            ambient = context.EMPTY
+            ambient, state = context.EMPTY, self._state
         else:
             self._state = OFF
             return self
-        if (activation := self._begin(ambient)) is not None:
-            self._activation = activation
+        activation: Activation | DisabledTurn | None
+        activation = self._start(ambient, None) if state == NEW else None
+        self._activation = activation = activation or self._begin(ambient)
+        if activation is not None:
             activation.enter(sys._getframe(1))
         return self
 
@@ -245,12 +248,17 @@ class Scope(SpanData):
         parent, origin = named or parents.ambient(ambient)
         if parent is not None:
             return parent, origin, parent._turn
-        turn = TurnState(self._recorder, host.tracer(), origin is not None and origin.remote)
+        turn = self._new_turn(origin)
         turn.identify(*((origin.prompt_id, origin.session_id) if origin else ()))
         return None, origin, turn
 
+    def _new_turn(self, origin: SpanRef | None) -> TurnState:
+        stdlib.install()
+        remote = origin is not None and origin.remote
+        return TurnState(self._recorder, provider.host_tracer(), remote)
+
     def _started(self) -> None:
-        """The span has its ids, and is about to be written as started."""
+        """The interaction has its ids, and is about to be written as started."""
 
     def _start_disabled(self) -> None:
         """Recording is off, but a scope that `_ANSWERS` must still give right answers."""
@@ -265,10 +273,6 @@ class Scope(SpanData):
     def _yielded(self, item: object) -> None:
         """The decorated generator yielded `item`."""
 
-    def _left(self, error: BaseException | None) -> None:
-        """The block or the decorated function was left."""
-        self._end(error)
-
     def _ending(self) -> None:
         """The record has its end time and status, and is about to be written."""
 
@@ -281,21 +285,27 @@ class Scope(SpanData):
         """Start, if that is still to do, and return what would make this span current."""
         if self._state == NEW:
             self._start(ambient, None)
-        if self._ref is not None:
-            return Activation(self, self._span or ApiSpan(self), ambient)
-        return None if self._turn is None else DisabledTurn(self._turn)
+        if self._ref is None:
+            return None if self._turn is None else DisabledTurn(self._turn)
+        return Activation(self, self._span or ApiSpan(self), ambient)
 
-    def _start(self, ambient: Context, at: checks.Moment | None) -> None:
-        self._state = OFF
+    def _start(self, ambient: Context, at: checks.Moment | None) -> Activation | None:
+        """Return what would make the span current, if it has started."""
+        kind = self._KIND
         try:
             self._recorder = recorder = runtime.active or runtime.recorder()
             if not recorder.enabled:
+                self._state = OFF
                 self._start_disabled()
-                return
-            self._clean = recorder.clean
-            kind = self._KIND
-            parent, origin, turn = self._join(ambient)
-            self._turn = turn
+                return None
+            self._clean, common = recorder.clean, self._common
+            above: Any = ambient.get(context.ACTIVATION)
+            parent = above and above.span is ambient.get(context.SPAN) and above.scope
+            if parent and not common and kind != "interaction":  # The usual case, without a call.
+                origin, turn = parent._ref, parent._turn
+            else:
+                parent, origin, turn = self._join(ambient)
+            self._turn, self._parent = turn, parent
             attributes = {names.KIND: kind, **turn.identity}
             if operation := self._OPERATION:
                 attributes[names.OPERATION] = operation
@@ -308,10 +318,8 @@ class Scope(SpanData):
             if parent is None:
                 followed = bool(flags & records.FLAG_SAMPLED) if origin else None
                 flags = flags & ~records.FLAG_SAMPLED | recorder.sample(trace_id, followed)
-            else:
-                self._parent, self._totals = parent, parent._totals
-                if origin is not parent._ref:
-                    attributes[names.ANCESTOR_ID] = parent._ref.span_id
+            elif origin is not parent._ref:
+                attributes[names.ANCESTOR_ID] = parent._ref.span_id
             self._record = record = records.Span(
                 trace_id,
                 recorder.new_span_id(),
@@ -327,26 +335,31 @@ class Scope(SpanData):
             )
             try:
                 self._describe(*self._arguments)
-                if self._common:
-                    self._apply_common(self._common)
+                if common:
+                    self._apply_common(common)
             except Exception as error:
                 report(f"the arguments of a span ({kind})", error)
             self._arguments = ()  # They may be large, and they may be content.
+            span = None
             if turn.tracer is not None:
-                self._span = host.start(turn.tracer, self, origin, ambient)
+                self._span = span = host.start(turn.tracer, self, origin, ambient)
             span_id = record.span_id
             self._ref = SpanRef(record.trace_id, span_id, record.flags, record.trace_state)
-            self._started()
+            if kind == "interaction":
+                self._started()
             if turn.owner is not None:
                 record.owner = turn.owner_under(recorder)
             self._state = OPEN
             recorder.open[span_id] = self
             started = records.Start(*astuple(record)[:_START_FIELDS])
             if self._extra:
-                started.attributes = self._with_extra(recorder.settings.limits.attributes)
+                started.attributes = self._with_extra(recorder.settings.attribute_count_limit)
             recorder.sink.write(started)
+            return Activation(self, span or ApiSpan(self), ambient)
         except Exception as error:
-            report(f"the start of a span ({self._KIND})", error)
+            self._state = self._state or OFF
+            report(f"the start of a span ({kind})", error)
+            return None
 
     # Ending
 
@@ -363,6 +376,8 @@ class Scope(SpanData):
             record.end = now if now > record.start else record.start
             if error is not None:
                 self._interrupted(error)
+            if self._has_usage and not self._MAY_BE_A_CALL:
+                self._count_total()
             self._ending()
         except Exception as failure:
             report(f"the result of a span ({self._KIND})", failure)
@@ -383,6 +398,9 @@ class Scope(SpanData):
         except Exception as failure:
             report(f"the end of a span ({self._KIND})", failure)
 
+    # The block or the decorated function was left. A kind of span may stay open past that.
+    _left = _end
+
     def _interrupted(self, error: BaseException) -> None:
         outcome = exceptions.outcome(error, self._recorder.settings.expected)
         if outcome is not None:
@@ -391,6 +409,27 @@ class Scope(SpanData):
             self._fail_with(error)
         else:
             self._label(names.ENDED_BY, exceptions.type_name(type(error)))
+
+    def _count_total(self) -> None:
+        record, observed = self._record, usage_of(self._record.attributes)
+        adds = counting.count_total(
+            self, observed, counting.enclosing(record.parent_id, self._parent)
+        )
+        record.counted = records.Counted(astuple(adds), timed=False)
+        if adds != observed:
+            counting.restate(record, observed, adds)
+
+    def _fail_with(self, error: BaseException) -> None:
+        """Also say whether `error` began here, or has already failed a span beneath this one."""
+        super()._fail_with(error)
+        paths, known = list(map(exceptions.paths, exceptions.members(error))), self._raised or ()
+        propagated = all(any(mark in known for mark in path) for path in paths)
+        self._record.attributes[names.ERROR_PROPAGATED] = propagated
+        scope = None if propagated else self._parent
+        while scope is not None:
+            scope._raised = scope._raised or set()
+            scope._raised.update(path[-1] for path in paths if path)
+            scope = scope._parent
 
     def _abandon(self) -> None:
         """Close a span that nobody will end."""

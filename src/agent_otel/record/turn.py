@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,7 +13,9 @@ from agent_otel import conventions as names
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
+    from agent_otel.record.otel.processor import OtherSpan
     from agent_otel.record.runtime import Recorder
+    from agent_otel.semantics.calls import Call
 
 
 class TurnState(msgspec.Struct, eq=False):
@@ -29,8 +32,9 @@ class TurnState(msgspec.Struct, eq=False):
     owner: str | None = None
     # Per decision: the evidence seen so far, and how often it was made with nothing new.
     decisions: dict[Any, tuple[set[Any], int]] = {}
-    # The last tool call, and how many equal ones came right before it.
-    last_call: tuple[Any, int] = (None, 0)
+    # The model calls that have been counted, by response id, and other libraries' open spans.
+    calls: dict[Any, Call] = {}
+    other_spans: dict[OtherSpan, None] = {}
 
     def owner_under(self, recorder: Recorder) -> str | None:
         """After a fork or a new configuration, another writer has the owner's end."""
@@ -54,6 +58,27 @@ class TurnState(msgspec.Struct, eq=False):
             identity[names.USER_HASH] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
         elif _given(user_id):
             identity[names.USER_ID] = clean.name(user_id)
+
+
+# While recording is disabled, a harness may still act on `decision.repeats`. This is all the
+# context that takes, and it leaves OpenTelemetry's own alone.
+disabled_turn: ContextVar[TurnState | None] = ContextVar("agent_otel_turn", default=None)
+
+
+class DisabledTurn(msgspec.Struct, eq=False):
+    """Is entered and left in place of an `Activation`."""
+
+    turn: TurnState
+    token: Any = None
+
+    def enter(self, caller: object = None) -> None:
+        self.token = disabled_turn.set(self.turn)
+
+    def leave(self) -> None:
+        try:
+            disabled_turn.reset(self.token)
+        except ValueError:  # It was entered in another context.
+            return
 
 
 def _given(value: object) -> bool:

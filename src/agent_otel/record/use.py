@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from agent_otel.record import context
 from agent_otel.record.context import Activation
-from agent_otel.record.unrecorded import DisabledTurn
+from agent_otel.record.turn import DisabledTurn
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope

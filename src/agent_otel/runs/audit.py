@@ -9,11 +9,12 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.runs import prices
-from agent_otel.runs.coerce import prefixed
 from agent_otel.runs.facts import Totals, totals_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.spans import TOKEN_FIELDS, Run, Span
+from agent_otel.runs.spans import Run, Span
 from agent_otel.runs.summary import has_unpriced_calls
+from agent_otel.semantics.coerce import prefixed
+from agent_otel.semantics.usage import TOKEN_FIELDS
 
 
 class Audit(msgspec.Struct, kw_only=True):

@@ -7,65 +7,21 @@ from sys import intern
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import classify
-from agent_otel.runs import dialects
-from agent_otel.runs.coerce import count, identifier, integer, number, text
-from agent_otel.runs.spans import Origin, Span, Usage
+from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
+from agent_otel.runs import columns, facts, findings, reviews, turns
+from agent_otel.runs.formats import registry
+from agent_otel.runs.formats.journal import JournalReader
+from agent_otel.runs.formats.stream import Streams
+from agent_otel.runs.spans import Origin, Run, Span
+from agent_otel.semantics.usage import NO_USAGE, Usage
 
-# The attributes that facts and findings read, beyond the columns. Few spans have any.
-_NOTED: Final = frozenset(
-    {
-        names.LOOSE,
-        names.MESSAGES,
-        names.RETRIES,
-        names.SYNTHETIC,
-        names.UNSEEN,
-        names.ANCESTOR_ID,
-        names.CONTEXT_MISSING,
-        names.COVERAGE_RISK,
-        names.DECISION_REPEATS,
-        names.DURATION_MS,
-        names.ERROR_ATTRIBUTION,
-        names.ERROR_TYPE,
-        names.HOOK_BLOCKED,
-        names.LINES_ADDED,
-        names.LINES_REMOVED,
-        names.RESUMED,
-        names.RETRY_OF,
-        names.REVIEW_OUTCOME,
-        names.SKILL_STATUS,
-        names.TOOL_REPEATS,
-        names.UNFINISHED,
-        names.WRAPPER,
-    }
-)
-_KEPT_PREFIXES: Final = (
-    names.CONFIG_PREFIX,
-    names.TOOL_ARGUMENT_PREFIX,
-    names.TASK,
-    names.RISK,
-    names.SUCCESS_CRITERIA,
-    names.OUTCOME_REASON,
-    names.REVIEW_REASON,
-    names.DECISION_CHOICE,
-    names.EDIT_ACCEPTED,
-    "agent_otel.coverage.",
-    "agent_otel.error.",
-)
-LABEL_KEYS: Final = {
-    "interaction": names.AGENT_NAME,
-    "subagent": names.AGENT_NAME,
-    "agent": names.AGENT_NAME,
-    "handoff": names.HANDOFF_TARGET,
-    "skill": names.SKILL_NAME,
-    "evaluation": names.EVALUATION_NAME,
-}
-_STANDARD: Final = (*names.USAGE.values(),)
-_SHADOWED: Final = (*names.SHADOWED_USAGE.values(),)
-_USAGE_KEYS: Final = frozenset({*_STANDARD, *_SHADOWED, names.COST})
+_KEPT: Final = (*facts.ATTRIBUTES, *findings.ATTRIBUTES)
+_split: Final = functools.partial(classify.split, labels=registry.LABEL_KEYS)
 _NOTHING: Final[Attributes] = {}
 # The same few names come again and again, so this also makes them share one string.
 _safe_name: Final = functools.lru_cache(maxsize=4096)(classify.name)
@@ -74,13 +30,13 @@ _safe_name: Final = functools.lru_cache(maxsize=4096)(classify.name)
 class RunBuilder:
     """Without `detail`, spans keep only what facts and findings need, in half the memory.
 
-    `content` keeps the content of foreign files. A journal's content was captured under the
+    `content` says what to keep of foreign files'. A journal's content was captured under the
     switch already, and is kept whenever `detail` is.
     """
 
-    def __init__(self, *, detail: bool = True, content: bool = False) -> None:
+    def __init__(self, *, detail: bool = True, content: ContentPolicy = NO_CONTENT) -> None:
         self.detail = detail
-        self.content = content and detail
+        self.content = content if detail else NO_CONTENT
         self.spans: list[Span] = []
         # The spans of each portable file, whose ids mean nothing outside it.
         self.apart: list[list[Span]] = []
@@ -89,29 +45,48 @@ class RunBuilder:
         self.notices: list[str] = []
         # Spans of the file in hand whose end was before their start.
         self.backwards = 0
+        self.log_prefixes = registry.LOG_PREFIXES
+        self.journal = JournalReader(self)
+        # Spans are listed as they open, so that those with no times keep the stream's order.
+        readers = (client.reader for client in registry.CLIENTS.values())
+        self.streams = Streams(readers, self.trim_streamed, self.spans.append)
         self._origins: dict[bytes, Origin] = {}
 
-    def origin(self, source: str, resource: Attributes, scope: tuple[str, str]) -> Origin:
-        """The shared origin of a foreign file's spans. A resource keeps only its structure."""
-        key = msgspec.json.encode((source, resource, scope))
+    def origin(self, base: Origin, resource: Attributes, scope: tuple[str, str] | None) -> Origin:
+        """The shared origin of another library's or another program's spans."""
+        key = msgspec.json.encode((base, resource, scope))
         if key not in self._origins:
-            self._origins[key] = dialects.origin(Origin(source), classify.split(resource)[0], scope)
+            if base.format != "journal":  # A foreign file's resource keeps only its structure.
+                resource = _split(resource)[0]
+            client = registry.client_of(resource)
+            self._origins[key] = replace(base, resource=resource, scope=scope, client=client)
         return self._origins[key]
 
     def add(self, span: Span, *, screened: bool = False) -> None:
         """Take a span as it was read. `screened` says that its content is already apart."""
-        attributes = span.attributes
-        if names.KIND in attributes:
-            read_ours(span)
+        span.client = client = registry.SPAN_OWNERS.get(span.name) or span.origin.client
+        if names.KIND in span.attributes:
+            columns.read_ours(span)
         else:
-            dialects.interpret(span)
+            columns.interpret(span, registry.CLIENTS[client] if client else None)
+        if span.counted is not None:
+            usage = Usage(*span.counted.usage)
+            span.usage = None if usage == NO_USAGE else usage
         self.spans.append(self.trim(span, screened=screened))
+
+    def trim_streamed(self, span: Span) -> None:
+        if self.detail:
+            span.attributes = columns.attributes_of(span)
+        self.trim(span)
 
     def trim(self, span: Span, *, screened: bool = False) -> Span:
         """Finish a span whose columns are filled."""
         attributes = span.attributes
         span.trace_id = intern(span.trace_id)
-        span.noted = noted = not _NOTED.isdisjoint(attributes)
+        if span.status == "error":
+            columns.read_failure(span)
+        keys, plain = _kept_keys(tuple(attributes))
+        span.noted = noted = bool(keys)
         if noted and attributes.get(names.UNFINISHED) and span.state == "ended":
             span.state = "unfinished"
         if screened:
@@ -128,39 +103,57 @@ class RunBuilder:
             return span
         span.events = ()
         span.content = None
-        if noted or span.kind in ("interaction", "agent", "decision") or span.status == "error":
-            keys, plain = _kept_keys(tuple(attributes))
-            kept = {key: attributes[key] for key in keys} if keys else _NOTHING
-            span.attributes = kept if screened or plain else classify.split(kept)[0]
-        else:
-            span.attributes = _NOTHING
+        kept = {key: attributes[key] for key in keys} if noted else _NOTHING
+        span.attributes = kept if screened or plain else classify.split(kept)[0]
+
         return span
 
     def add_log(self, log: Log, *, screened: bool = False) -> None:
         if not screened:
             log.name = classify.name(log.name)
-            log.attributes, content = classify.split(log.attributes)
+            log.attributes, content = _split(log.attributes)
             if log.body is not None and log.body != log.name:
                 content[classify.LOG_BODY] = log.body
             log.body = None
             log.content = self._allowed(content)
-        if self.detail or log.name.startswith((names.EVENT_REVIEW, "claude_code.")):
+        if self.detail or log.name.startswith((names.EVENT_REVIEW, *self.log_prefixes)):
             self.logs.append(log)
 
     def add_point(self, point: Point, *, screened: bool = False) -> None:
         if self.detail:
             if not screened:
-                point.attributes = classify.split(point.attributes)[0]
+                point.attributes = _split(point.attributes)[0]
             self.points.append(point)
+
+    def add_logged_spans(self, logs: list[Log]) -> None:
+        """Add the calls that a client's log events tell of, where it sent no spans."""
+        for client in registry.CLIENTS.values():
+            if client.spans_from_logs:
+                self.spans += [*map(self.trim, client.spans_from_logs(logs, self.spans))]
+
+    def build(self) -> Run:
+        """Group all that was found into turns."""
+        self.journal.finish()
+        found, loose = turns.group(self.spans)
+        for spans in self.apart:
+            more, outside = turns.group(spans)
+            found += map(reviews.with_stated, more)
+            loose += outside
+        for client in registry.CLIENTS.values():
+            if client.amend_from_logs:
+                client.amend_from_logs(self.logs, self.spans)
+        found.sort(key=lambda turn: turn.start or turn.end or 0)
+        reviews.assign(self.logs, found)
+        return Run(found, loose, self.logs, self.points, self.notices)
 
     def _screen(self, span: Span) -> None:
         span.model = span.model and _safe_name(span.model)
         span.call_id = span.call_id and classify.name(span.call_id)
-        span.attributes, content = classify.split(span.attributes)
+        span.attributes, content = _split(span.attributes)
         content.update(span.content or ())
         events = []
         for index, event in enumerate(span.events):
-            structure, said = classify.split(event.attributes)
+            structure, said = _split(event.attributes)
             name = classify.name(event.name)
             # A logging bridge makes each message the name of an event.
             if name.count(" ") > 1:
@@ -170,48 +163,18 @@ class RunBuilder:
         span.events = events or ()
         if span.extras.links:
             links = [
-                Link(link.trace_id, link.span_id, classify.split(link.attributes)[0])
+                Link(link.trace_id, link.span_id, _split(link.attributes)[0])
                 for link in span.extras.links
             ]
-            span.extras = msgspec.structs.replace(span.extras, links=links)
+            span.extras = replace(span.extras, links=links)
         span.content = self._allowed(content)
 
     def _allowed(self, content: Attributes) -> Attributes | None:
-        return classify.scrubbed(content) if self.content and content else None
+        return classify.scrubbed(self.content.kept(content)) or None
 
 
 @functools.lru_cache(maxsize=1024)
 def _kept_keys(present: tuple[str, ...]) -> tuple[list[str], bool]:
     """The keys that facts and findings read, and whether none of them can hold a user's text."""
-    keys = [key for key in present if key in _NOTED or key.startswith(_KEPT_PREFIXES)]
+    keys = [key for key in present if key.startswith(_KEPT)]
     return keys, set(keys) <= {names.MESSAGES, names.SYNTHETIC, names.UNSEEN, names.DURATION_MS}
-
-
-def read_ours(span: Span) -> None:
-    """Fill the columns of a span that uses our own names."""
-    attributes = span.attributes
-    get = attributes.get
-    span.kind = kind = text(attributes[names.KIND]) or "other"
-    span.prompt_id = text(get(names.PROMPT_ID))
-    span.session_id = text(get(names.SESSION_ID))
-    if kind == "tool":
-        span.label = text(get(names.TOOL_NAME))
-        span.call_id = identifier(get(names.TOOL_CALL_ID))
-    elif kind in ("model", "usage"):
-        span.model = text(get(names.RESPONSE_MODEL) or get(names.REQUEST_MODEL))
-        span.provider = text(get(names.PROVIDER))
-        span.call_id = identifier(get(names.RESPONSE_ID))
-    elif kind not in ("execution", "permission_wait"):
-        span.label = text(get(LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
-    if not _USAGE_KEYS.isdisjoint(attributes):
-        span.shadowed = not attributes.keys().isdisjoint(_SHADOWED)
-        keys = _SHADOWED if span.shadowed else _STANDARD
-        given, output, read, written, reasoning = map(count, map(get, keys))
-        span.usage = Usage(given, output, read, written, reasoning, number(get(names.COST)))
-    if names.EXIT_CODE in attributes:
-        span.exit_code = integer(attributes[names.EXIT_CODE])
-    if names.OUTCOME in attributes:
-        span.outcome = text(attributes[names.OUTCOME])
-    if names.PERMISSION_DECISION in attributes:
-        span.permission = text(attributes[names.PERMISSION_DECISION])
-        span.permission_by = text(get(names.PERMISSION_BY))

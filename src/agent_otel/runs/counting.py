@@ -1,88 +1,137 @@
 """Makes each call count once, however many spans describe it.
 
-A framework, an instrumentor and an SDK may each open a span for one model call, and an agent's
-span may repeat their sum. After `count_once` a call is one span of its kind, the others are of
-kind "detail", and every token is on one span.
+Where a recorder has decided that, its decision is followed. After `count_once` a call is one span
+of its kind, the others are of kind "detail", and every token is on one span.
 """
 
 from __future__ import annotations
 
-from itertools import pairwise
-
-from msgspec.structs import astuple
+from collections import defaultdict
 
 from agent_otel import conventions as names
-from agent_otel.runs import dialects
-from agent_otel.runs.spans import NO_USAGE, Span, Usage, total_usage, usage_without
+from agent_otel.runs.spans import Span, Turn, callers
+from agent_otel.semantics.calls import BOUNDARIES, Call, same_calls
+from agent_otel.semantics.repeats import LastCall
+from agent_otel.semantics.usage import NO_USAGE, Usage, remainder, total_usage, usage_without
+
+# A call is compared with so many model spans above it, which keeps the work linear.
+_MOST_ABOVE = 8
 
 
-def count_once(spans: list[Span], holders: list[Span | None], *, resumed: bool) -> None:
-    """Settle one turn's spans, given in tree order with the call that encloses each."""
+def count_once(turn: Turn, *, resumed: bool) -> None:
+    spans, holders = turn.spans, turn.holders
     # A portable file's author has already said which spans are calls.
     stated = spans[0].origin.format == "portable"
-    inner_calls: dict[Span, list[Span]] = {}
-    has_totals = has_arguments = has_shadows = False
+    has_totals = has_arguments = has_nested = False
     for span, holder in zip(reversed(spans), reversed(holders), strict=True):
-        kind = span.kind
-        if kind == "model":
-            if stated:
-                continue
-            calls = _merge_models(span, inner_calls.pop(span)) if span in inner_calls else [span]
-            if holder is not None and holder.kind in ("model", "agent"):
-                inner_calls.setdefault(holder, []).extend(calls)
-            has_shadows = has_shadows or span.shadowed
-            continue
-        if span.usage is not None and kind != "usage":
+        if span.usage is not None and span.kind not in ("model", "usage"):
             has_totals = True
         if span.arguments_hash is not None:
             has_arguments = True
+        if span.counted is not None and span.counted.duplicates:
+            has_nested = True
         if holder is None:
             continue
-        if holder.kind == "tool":
+        if holder.kind == "model":
+            has_nested = True
+        elif holder.kind == "tool" and span.kind != "model":
             _inform_tool(holder, span, stated=stated)
-        elif holder.shadowed and span in inner_calls:
-            # Our model span is around an SDK's own agent loop.
-            inner_calls.setdefault(holder, []).extend(inner_calls.pop(span))
-    if has_shadows:
-        _defer_to_claude_code(spans)
-    if not stated:
-        _count_ids_once(spans, resumed=resumed)
+    ids = [span.call_id for span in spans if span.call_id is not None]
+    has_equal_ids = len(set(ids)) < len(ids)
+    if not stated and (has_nested or has_equal_ids):
+        _follow_recorder(spans)
+        _merge_models(turn)
+        _merge_tools_by_id(spans, resumed=resumed)
     if has_arguments:
-        _mark_repeats(spans)
+        _mark_repeats(turn)
     if has_totals:
         _drop_totals(spans, holders)
 
 
-def _count_ids_once(spans: list[Span], *, resumed: bool) -> None:
-    calls = [span for span in spans if span.call_id is not None]
-    if len({span.call_id for span in calls}) == len(calls):
-        return
-    by_id: dict[tuple[str, str | None], Span] = {}
-    for span in calls:
-        if span.kind in ("model", "tool"):
-            key = (span.kind, span.call_id)
-            if (earlier := by_id.setdefault(key, span)) is not span:
-                by_id[key] = _same_id(earlier, span, resumed=resumed)
-
-
-def _defer_to_claude_code(spans: list[Span]) -> None:
-    """Our adapter for its SDK reports the same calls beside the client's spans, not above them."""
-    ancestors: list[Span] = []
-    theirs: dict[Span | None, list[Usage]] = {}
-    ours: list[tuple[Span, Span | None]] = []
+def _follow_recorder(spans: list[Span]) -> None:
+    """Gather each call on the first of its spans in the tree. Each has only what it adds."""
+    places = {span.span_id: place for place, span in enumerate(spans)}
     for span in spans:
-        # The nearest interaction of ours, at each depth.
-        above = ancestors[span.depth - 1] if span.depth else span
-        is_turn = span.kind == "interaction" and span.name != dialects.CLAUDE_TURN
-        ancestors[span.depth :] = [span if is_turn else above]
-        if span.name == "claude_code.llm_request" and span.usage:
-            theirs.setdefault(above, []).append(span.usage)
-        elif span.shadowed and span.kind == "model" and span.usage:
-            ours.append((span, above))
-    totals = {above: total_usage(parts) for above, parts in theirs.items()}
-    for span, turn in ours:
-        if turn in totals:
-            span.kind, span.usage = "detail", usage_without(span.usage or NO_USAGE, totals[turn])
+        duplicates = span.counted.duplicates if span.counted else ()
+        if len(duplicates) == 1 and duplicates[0] in places:
+            first, last = sorted((places[duplicates[0]], places[span.span_id]))
+            places[duplicates[0]] = first
+            spans[first].kind = spans[last].kind = "model"
+            _absorb(spans[first], spans[last], spans[last].usage)
+        elif duplicates:
+            span.kind = "detail"
+
+
+def _merge_models(turn: Turn) -> None:
+    """Settle the model spans that no one recorder saw together."""
+    above: dict[Span | None, list[Span]] = {}
+    for span, holder in zip(turn.spans, turn.holders, strict=True):
+        if holder is not None and holder.kind not in BOUNDARIES:
+            outer = above.get(holder, [])
+            above[span] = [holder, *outer][:_MOST_ABOVE] if holder.kind == "model" else outer
+    beneath: defaultdict[Span, list[Call]] = defaultdict(list)
+    by_id: dict[str | None, Call] = {}
+    spans: dict[Call, Span] = {}
+
+    def undecided(span: Span, calls: list[Call]) -> list[Call]:
+        recorder = span.counted and span.origin.writer
+        return [
+            call
+            for call in calls
+            if (other := spans[call]).kind == "model"
+            and not (recorder and other.counted and other.origin.writer == recorder)
+        ]
+
+    for span in reversed([span for span in turn.spans if span.kind == "model"]):
+        call = Call(
+            span.span_id, span.usage or NO_USAGE, {span.call_id} - {None}, span.origin.scope
+        )
+        others = undecided(span, [by_id[span.call_id]] if span.call_id in by_id else [])
+        same = same_calls(call, undecided(span, beneath.pop(span, [])), others)
+        if len(same) > 1:
+            left = remainder(call.usage, total_usage([each.usage for each in same]))
+            span.kind, span.usage = "detail", None if left == NO_USAGE else left
+            continue
+        for each in same:
+            _absorb(span, spans[each], remainder(each.usage, call.usage))
+            call.usage, call.ids = span.usage or NO_USAGE, {*call.ids, *each.ids}
+        spans[call] = span
+        by_id.update(dict.fromkeys(call.ids, call))
+        for outer_span in above.get(span, ()):
+            beneath[outer_span].append(call)
+
+
+def _absorb(call: Span, other: Span, adds: Usage | None) -> None:
+    usage = total_usage([call.usage or NO_USAGE, adds or NO_USAGE])
+    call.usage = None if usage == NO_USAGE else usage
+    call.model = call.model or other.model
+    call.provider = other.provider or call.provider
+    call.call_id = call.call_id or other.call_id
+    other.kind, other.usage = "detail", None
+
+
+def _merge_tools_by_id(spans: list[Span], *, resumed: bool) -> None:
+    by_id: dict[str, Span] = {}
+    for span in spans:
+        if span.kind != "tool" or span.call_id is None:
+            continue
+        earlier = by_id.setdefault(span.call_id, span)
+        if earlier.origin.scope != span.origin.scope:
+            _merge_tools(earlier, span)
+        elif earlier is not span:
+            by_id[span.call_id] = span
+            # A call that waited for approval is opened again on resuming. Otherwise an id that
+            # comes back is a retry, or a provider that numbers each response's calls from zero.
+            if resumed and earlier.status != "error" and earlier.label == span.label:
+                earlier.kind = "detail"
+
+
+def _mark_repeats(turn: Turn) -> None:
+    """Say of other libraries' tool calls what our recorder says of ours."""
+    last: defaultdict[Span | None, LastCall] = defaultdict(LastCall)
+    for span, caller in callers(turn).items():
+        if span.kind == "tool" and (repeats := last[caller].note(span.label, span.arguments_hash)):
+            span.attributes, span.noted = {**span.attributes, names.TOOL_REPEATS: repeats}, True
 
 
 def _inform_tool(tool: Span, part: Span, *, stated: bool) -> None:
@@ -97,8 +146,6 @@ def _inform_tool(tool: Span, part: Span, *, stated: bool) -> None:
         tool.permission = "deny"
         if not stated:
             tool.status = "ok"
-    elif part.kind == "execution" and part.status == "error" and tool.name == "claude_code.tool":
-        tool.status = "ok" if tool.permission == "deny" else "error"
     if part.exit_code is not None and part.exit_code == tool.exit_code:
         part.exit_code = None
 
@@ -110,68 +157,6 @@ def _merge_tools(call: Span, other: Span) -> None:
         call.permission, call.status = "deny", "ok"
     elif other.status == "error":
         call.status = "error"
-
-
-def _merge_models(outer: Span, inner: list[Span]) -> list[Span]:
-    """Return the calls among a model span and the model calls directly beneath it."""
-    beneath = total_usage([call.usage for call in inner if call.usage])
-    own = outer.usage or NO_USAGE
-    if not _agree(own, beneath) and not any(
-        (outer.call_id and call.call_id == outer.call_id) or _agree(own, call.usage or NO_USAGE)
-        for call in inner
-    ):
-        return [outer]
-    if len(inner) == 1:
-        _absorb(outer, inner[0])
-        return [outer]
-    outer.kind = "detail"
-    outer.usage = usage_without(own, beneath)
-    return inner
-
-
-def _agree(one: Usage, other: Usage) -> bool:
-    pairs = ((one.input_tokens, other.input_tokens), (one.output_tokens, other.output_tokens))
-    known = [left == right for left, right in pairs if left is not None and right is not None]
-    return any(known) or not known
-
-
-def _absorb(call: Span, other: Span) -> None:
-    """Move what `other` knows onto `call`. A count cut short is the smaller of the two."""
-    if call.usage and other.usage:
-        pairs = zip(astuple(call.usage), astuple(other.usage), strict=True)
-        call.usage = Usage(*(b if a is None else a if b is None else max(a, b) for a, b in pairs))
-    else:
-        call.usage = call.usage or other.usage
-    call.model = call.model or other.model
-    call.provider = other.provider or call.provider
-    call.call_id = call.call_id or other.call_id
-    other.kind, other.usage = "detail", None
-
-
-def _same_id(earlier: Span, later: Span, *, resumed: bool) -> Span:
-    """Settle two spans that share an id, and return the one that a third is compared with."""
-    if earlier.kind == "model":
-        _absorb(earlier, later)
-        return earlier
-    if earlier.origin.scope != later.origin.scope:
-        _merge_tools(earlier, later)
-        return earlier
-    # A call that waited for approval is opened again on resuming. Otherwise an id that comes
-    # back is a retry, or a provider that numbers each response's calls from zero.
-    if resumed and earlier.status != "error" and earlier.label == later.label:
-        earlier.kind = "detail"
-    return later
-
-
-def _mark_repeats(spans: list[Span]) -> None:
-    """Say of other libraries' tool calls what our recorder says of ours."""
-    repeats = 0
-    for earlier, call in pairwise(span for span in spans if span.kind == "tool"):
-        same = (call.label, call.arguments_hash) == (earlier.label, earlier.arguments_hash)
-        repeats = repeats + 1 if same and call.arguments_hash is not None else 0
-        if repeats:
-            call.attributes = {**call.attributes, names.TOOL_REPEATS: repeats}
-            call.noted = True
 
 
 def _drop_totals(spans: list[Span], holders: list[Span | None]) -> None:

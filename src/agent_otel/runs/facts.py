@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.runs.coerce import count, prefixed, text, texts, tidied
-from agent_otel.runs.spans import Span, Turn, Usage, total_usage
+from agent_otel.runs.spans import Span, Turn
 from agent_otel.runs.timing import TimeSplit, time_split
+from agent_otel.semantics.coerce import count, prefixed, text, texts
+from agent_otel.semantics.usage import Usage, tidied, total_usage
 
 
 class ToolCounts(msgspec.Struct, gc=False):
@@ -28,7 +29,7 @@ class Totals(msgspec.Struct, kw_only=True):
     spans: int = 0
     kinds: dict[str, int] = {}
     error_spans: int = 0
-    # Error spans by `error.type`. A failed execution and its tool are one error.
+    # By `error.type`. One exception is one error, and so are a failed execution and its tool.
     errors: dict[str, int] = {}
     model_calls: int | None = 0
     tool_calls: int = 0
@@ -94,6 +95,16 @@ class Facts(Totals, kw_only=True):
     review_reason: str | None
 
 
+# The attributes that turns and facts are made from, beyond the spans' columns, or how they begin.
+ATTRIBUTES = (
+    *(names.LOOSE, names.ANCESTOR_ID, names.RESUMED, names.WRAPPER, names.UNFINISHED),
+    *(names.TASK, names.RISK, names.SUCCESS_CRITERIA, names.CONFIG_PREFIX, names.DURATION_MS),
+    *(names.OUTCOME_REASON, names.REVIEW_OUTCOME, names.REVIEW_REASON, names.SKILL_STATUS),
+    *(names.MESSAGES, names.RETRIES, names.RETRY_OF, names.SYNTHETIC, names.UNSEEN),
+    *(names.ERROR_TYPE, names.ERROR_PROPAGATED, names.ERROR_ATTRIBUTION, names.HOOK_BLOCKED),
+    *(names.CONTEXT_MISSING, names.COVERAGE_RISK),
+    *(names.LINES_ADDED, names.LINES_REMOVED, names.EDIT_ACCEPTED),
+)
 _T = TypeVar("_T", bound=Totals)
 _kind = attrgetter("kind")
 _is_synthetic = attrgetter("origin.synthetic")
@@ -135,13 +146,28 @@ def totals_of(turns: Sequence[Turn], loose: Sequence[Span] = ()) -> Totals:
 
 
 def failures(turn: Turn) -> list[Span]:
-    """One span for each thing that went wrong: a failed call, without its own parts."""
-    return [
-        span
-        for span, holder in zip(turn.spans, turn.holders, strict=True)
-        if span.status == "error"
-        and not (span.kind in ("execution", "detail") and holder and holder.status == "error")
-    ]
+    """One span for each thing that went wrong: where it began, or the call that is part of."""
+    calls: dict[Any, Span] = {}
+    passed_on: set[Span] = set()
+    path: list[Span] = []
+    for span, holder in zip(turn.spans, turn.holders, strict=True):
+        path[span.depth :] = [span]
+        if span.status == "error":
+            is_part = span.kind in ("execution", "detail") and holder in calls
+            calls[span] = calls[holder] if is_part else span
+
+            if span.attributes.get(names.ERROR_PROPAGATED) is True:
+                passed_on.add(span)
+            if span.depth and _has_same_exception(path[-2], span):
+                passed_on.add(path[-2])
+    return list(dict.fromkeys(call for span, call in calls.items() if span not in passed_on))
+
+
+def _has_same_exception(parent: Span, child: Span) -> bool:
+    """Our recorder says whether an exception came from beneath. For others, its class must do."""
+    stated = all(names.ERROR_PROPAGATED in span.attributes for span in (parent, child))
+    classes = {(span.exception or "").rpartition(".")[2] for span in (parent, child)}
+    return not stated and len(classes) == 1 and classes != {""}
 
 
 def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:

@@ -1,21 +1,27 @@
-"""What a person should look at in a turn. Each finding points at spans."""
+"""What a person should look at in a turn. Each kind of finding is declared once, with its check."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, Final
+from collections.abc import Callable, Iterator
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.runs.coerce import count, counted, listed, number, prefixed, text, texts
+from agent_otel.notices import counted, listed
 from agent_otel.runs.facts import error_type, failures
-from agent_otel.runs.spans import Span, Turn
+from agent_otel.runs.spans import Span, Turn, callers
 from agent_otel.runs.timing import time_split
+from agent_otel.semantics.coerce import count, number, prefixed, text, texts
 
 _LOW_CONFIDENCE: Final = 0.7
 # Under a second of waiting is not worth a reader's time, whatever its share.
 _LEAST_WAIT_MS: Final = 1000
+
+# A message, the spans that it points at, and the values behind it.
+_Found = Iterator[tuple[str, list[Span], dict[str, Any]]]
+# Takes the turn, and those of its spans that failed, are open or have an attribute that is read.
+_Check = Callable[[Turn, list[Span]], _Found]
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -29,29 +35,44 @@ class Finding(msgspec.Struct, gc=False):
     detail: dict[str, Any]
 
 
+class FindingKind(NamedTuple):
+    # Names the rule that forbids it, in a drafted case.
+    title: str
+    check: _Check
+    # It is looked for only in a turn that has one of these attributes, if any are given.
+    needs: tuple[str, ...]
+    # The other attributes that it reads, or how their names begin.
+    reads: tuple[str, ...]
+    # It happens in good turns too.
+    mild: bool
+
+
+KINDS: dict[str, FindingKind] = {}
+
+
+def _finding(
+    code: str, title: str, *needs: str, reads: tuple[str, ...] = (), mild: bool = False
+) -> Callable[[_Check], None]:
+    return lambda check: KINDS.update({code: FindingKind(title, check, needs, reads, mild)})
+
+
 def findings_of(turn: Turn) -> list[Finding]:
-    found: list[Finding] = []
-    marked = [
-        span for span in turn.spans if span.noted or span.status != "ok" or span.state != "ended"
+    marked = [s for s in turn.spans if s.noted or s.status != "ok" or s.state != "ended"]
+    keys = {key for span in marked for key in span.attributes}
+    return [
+        Finding(code, message, turn.id, turn.root.trace_id, [s.span_id for s in spans], detail)
+        for code, kind in KINDS.items()
+        if not kind.needs or not keys.isdisjoint(kind.needs)
+        for message, spans, detail in kind.check(turn, marked)
     ]
-    if marked:
-        keys = {key for span in marked for key in span.attributes}
-        found += _failures(turn)
-        for check, needs in _CHECKS:
-            if not keys.isdisjoint(needs):
-                found += check(turn, marked)
-        found += _unfinished(turn, marked)
-    if turn.review and turn.outcome and turn.review.outcome != turn.outcome:
-        message = f"reported as {turn.outcome}, but reviewed as {turn.review.outcome}"
-        detail = {"reported": turn.outcome, "reviewed": turn.review.outcome}
-        found.append(_finding("outcome_differs", message, turn, [turn.last_part], **detail))
-    found += _waiting(turn)
-    return found
 
 
-def _finding(code: str, message: str, turn: Turn, spans: list[Span], /, **detail: Any) -> Finding:
-    span_ids = [span.span_id for span in spans]
-    return Finding(code, message, turn.id, turn.root.trace_id, span_ids, detail)
+def is_forced(span: Span) -> bool:
+    """Whether its failure was put down to someone at low confidence."""
+    if span.attributes.get(names.ERROR_ATTRIBUTION, "unknown") == "unknown":
+        return False
+    confidence = number(span.attributes.get(names.ERROR_CONFIDENCE))
+    return confidence is not None and confidence < _LOW_CONFIDENCE
 
 
 def _title(span: Span) -> str:
@@ -63,10 +84,13 @@ def _call(span: Span) -> dict[str, Any]:
     return {"kind": span.kind, "name": _title(span), "arguments": arguments}
 
 
-def _failures(turn: Turn) -> Iterator[Finding]:
-    if turn.failed or turn.state != "ended" or turn.outcome not in (None, "completed"):
-        return
-    if not (failed := failures(turn)):
+def _claims_success(turn: Turn) -> bool:
+    return turn.outcome in (None, "completed") and not turn.failed and turn.state == "ended"
+
+
+@_finding("failures_in_successful_turn", "nothing fails along the way", mild=True)
+def _failures(turn: Turn, marked: list[Span]) -> _Found:
+    if not (any(span.status == "error" for span in marked) and _claims_success(turn)):
         return
     codes = {
         holder: span.exit_code
@@ -74,167 +98,153 @@ def _failures(turn: Turn) -> Iterator[Finding]:
         if span.exit_code and span.kind == "execution"
     }
     each, words = [], []
-    for span in failed:
-        code = span.exit_code or codes.get(span)
-        call = _call(span)
-        call["error_type"], call["exit_code"] = error_type(span), code
-        each.append(call)
-        cause = f"exit {code}" if code else call["error_type"]
-        words.append(call["name"] if cause == "unknown" else f"{call['name']} ({cause})")
+    for span in (failed := failures(turn)):
+        code, cause = span.exit_code or codes.get(span), error_type(span)
+        each.append({**_call(span), "error_type": cause, "exit_code": code})
+        cause = f"exit {code}" if code else cause
+        words.append(_title(span) + (f" ({cause})" if cause != "unknown" else ""))
     amount = counted(len(failed), "failure")
     message = f"the turn ended without an error after {amount}: {listed(words)}"
-    yield _finding("failures_in_successful_turn", message, turn, failed, failures=each)
+    yield message, failed, {"failures": each}
 
 
-def _retries(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
-    retried = {
-        span: earlier for span in marked if (earlier := text(span.attributes.get(names.RETRY_OF)))
-    }
+@_finding("retry_chain", "nothing has to be retried", names.RETRY_OF, names.RETRIES, mild=True)
+def _retries(turn: Turn, marked: list[Span]) -> _Found:
+    retried = {s: earlier for s in marked if (earlier := text(s.attributes.get(names.RETRY_OF)))}
+    by_id = {span.span_id: span for span in turn.spans} if retried else {}
     chains: list[list[Span]] = []
-    if retried:
-        by_id = {span.span_id: span for span in turn.spans}
-        chain_of: dict[str, list[Span]] = {}
-        for span in sorted(retried, key=lambda span: span.start or 0):
-            earlier = retried[span]
-            if earlier not in chain_of:
-                chains.append([by_id[earlier]] if earlier in by_id else [])
-                chain_of[earlier] = chains[-1]
-            chain_of[span.span_id] = chain_of[earlier]
-            chain_of[earlier].append(span)
-    for chain in chains:
-        yield _retry_chain(turn, chain, 1 + sum(span in retried for span in chain))
-    for span in marked:
-        if retries := count(span.attributes.get(names.RETRIES)):
-            yield _retry_chain(turn, [span], 1 + retries)
+    chain_of: dict[str, list[Span]] = {}
+    for span in sorted(retried, key=lambda span: span.start or 0):
+        earlier = retried[span]
+        if earlier not in chain_of:
+            chains.append([by_id[earlier]] if earlier in by_id else [])
+            chain_of[earlier] = chains[-1]
+        chain_of[span.span_id] = chain_of[earlier]
+        chain_of[earlier].append(span)
+    found = [(chain, sum(span in retried for span in chain)) for chain in chains]
+    found += [([span], n) for span in marked if (n := count(span.attributes.get(names.RETRIES)))]
+    for chain, retries in found:
+        recovered = chain[-1].status == "ok" and chain[-1].state == "ended"
+        ending = "succeeded" if recovered else "did not succeed"
+        subject = "a model request" if chain[0].kind == "interaction" else _title(chain[0])
+        message = f"{subject} was tried {retries + 1} times, and the last attempt {ending}"
+        yield message, chain, {**_call(chain[0]), "attempts": retries + 1, "recovered": recovered}
 
 
-def _retry_chain(turn: Turn, chain: list[Span], attempts: int) -> Finding:
-    recovered = chain[-1].status == "ok" and chain[-1].state == "ended"
-    ending = "succeeded" if recovered else "did not succeed"
-    subject = "a model request" if chain[0].kind == "interaction" else _title(chain[0])
-    message = f"{subject} was tried {attempts} times, and the last attempt {ending}"
-    detail = {**_call(chain[0]), "attempts": attempts, "recovered": recovered}
-    return _finding("retry_chain", message, turn, chain, **detail)
+def _streaks(turn: Turn, kind: str, key: str) -> list[list[Span]]:
+    """The runs of spans of which each but the first says, by `key`, that it is a repeat."""
+    streaks: list[list[Span]] = []
+    latest: dict[object, list[Span]] = {}
+    caller_of = callers(turn) if kind == "tool" else {}
+    for span in sorted((s for s in turn.spans if s.kind == kind), key=lambda s: s.start or 0):
+        series = (span.label, caller_of.get(span))
+        # A declared retry is reported as a retry.
+        repeated = span.attributes.get(key) and names.RETRY_OF not in span.attributes
+        if not repeated or series not in latest:
+            streaks.append([])
+            latest[series] = streaks[-1]
+        latest[series].append(span)
+    return [streak for streak in streaks if len(streak) > 1]
 
 
-def _repeats(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
-    for kind, key in (("tool", names.TOOL_REPEATS), ("decision", names.DECISION_REPEATS)):
-        if not any(span.attributes.get(key) for span in marked):
-            continue
-        streaks: list[list[Span]] = []
-        latest: dict[str | None, list[Span]] = {}
-        for span in sorted(turn.spans, key=lambda span: span.start or 0):
-            if span.kind != kind:
-                continue
-            # A declared retry is reported as a retry.
-            repeated = span.attributes.get(key) and names.RETRY_OF not in span.attributes
-            if not repeated or span.label not in latest:
-                streaks.append(latest.setdefault(span.label, []) if repeated else [])
-                latest[span.label] = streaks[-1]
-            latest[span.label].append(span)
-        for streak in streaks:
-            if len(streak) > 1:
-                yield _repeat(turn, streak)
-
-
-def _repeat(turn: Turn, streak: list[Span]) -> Finding:
-    last, times = streak[-1], len(streak)
-    if last.kind == "tool":
+@_finding("repeated_call", "no call is repeated with the same arguments", names.TOOL_REPEATS)
+def _repeated_calls(turn: Turn, marked: list[Span]) -> _Found:
+    for streak in _streaks(turn, "tool", names.TOOL_REPEATS):
+        last, times = streak[-1], len(streak)
         message = f"{_title(last)} was called {times} times in a row with the same arguments"
-        return _finding("repeated_call", message, turn, streak, **_call(last), times=times)
-    message = f"decision {_title(last)} was made {times} times with no new evidence"
-    choice = last.attributes.get(names.DECISION_CHOICE)
-    detail = {"name": _title(last), "choice": choice, "times": times}
-    return _finding("repeated_decision", message, turn, streak, **detail)
+        yield message, streak, {**_call(last), "times": times}
 
 
-def _stated_risks(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
-    """What the harness itself recorded as doubtful."""
-    claimed = turn.outcome in (None, "completed") and not turn.failed and turn.state == "ended"
+@_finding(
+    "repeated_decision",
+    "no decision is repeated without new evidence",
+    names.DECISION_REPEATS,
+    reads=(names.DECISION_CHOICE,),
+)
+def _repeated_decisions(turn: Turn, marked: list[Span]) -> _Found:
+    for streak in _streaks(turn, "decision", names.DECISION_REPEATS):
+        name, times = _title(streak[-1]), len(streak)
+        choice = streak[-1].attributes.get(names.DECISION_CHOICE)
+        message = f"decision {name} was made {times} times with no new evidence"
+        yield message, streak, {"name": name, "choice": choice, "times": times}
+
+
+@_finding("required_context_missing", "no required context is missing", names.CONTEXT_MISSING)
+def _missing_context(turn: Turn, marked: list[Span]) -> _Found:
     for span in marked:
-        get = span.attributes.get
-        if missing := texts(get(names.CONTEXT_MISSING)):
+        if missing := texts(span.attributes.get(names.CONTEXT_MISSING)):
             message = f"required context did not get in: {listed(missing)}"
-            yield _finding("required_context_missing", message, turn, [span], missing=missing)
-        if get(names.COVERAGE_RISK) is True and claimed:
-            yield _coverage(turn, span)
-        if is_forced(span):
-            yield _forced(turn, span)
+            yield message, [span], {"missing": missing}
 
 
-def is_forced(span: Span) -> bool:
-    """Whether its failure was put down to someone at low confidence."""
-    if span.attributes.get(names.ERROR_ATTRIBUTION, "unknown") == "unknown":
-        return False
-    confidence = number(span.attributes.get(names.ERROR_CONFIDENCE))
-    return confidence is not None and confidence < _LOW_CONFIDENCE
+@_finding(
+    "coverage_risk_not_downgraded",
+    "no coverage risk without a downgrade",
+    names.COVERAGE_RISK,
+    reads=("agent_otel.coverage.",),
+)
+def _coverage_risks(turn: Turn, marked: list[Span]) -> _Found:
+    for span in marked if _claims_success(turn) else ():
+        get = span.attributes.get
+        if get(names.COVERAGE_RISK) is not True:
+            continue
+        intended, actual = get(names.COVERAGE_INTENDED), get(names.COVERAGE_ACTUAL)
+        filters = prefixed(span.attributes, names.COVERAGE_FILTER_PREFIX)
+        known = intended is not None and actual is not None
+        said = f"covered {actual} of {intended}" if known else "may be incomplete"
+        if filters:
+            said += f" ({listed([f'{key}={value}' for key, value in filters.items()])})"
+        message = f"{_title(span)} {said}, yet the outcome is {turn.outcome or 'not stated'}"
+        detail = {**_call(span), "intended": intended, "actual": actual, "filters": filters}
+        detail |= {"reason": get(names.COVERAGE_REASON), "outcome": turn.outcome}
+        yield message, [span], detail
 
 
-def _forced(turn: Turn, span: Span) -> Finding:
-    get, cause = span.attributes.get, error_type(span)
-    blamed, confidence = get(names.ERROR_ATTRIBUTION), number(get(names.ERROR_CONFIDENCE))
-    return _finding(
-        "forced_attribution",
-        f"{_title(span)}: {cause} was put down to {blamed} with confidence {confidence:g}",
-        turn,
-        [span],
-        **_call(span),
-        error_type=cause,
-        attribution=blamed,
-        confidence=confidence,
-        action=get(names.ERROR_ACTION),
-    )
+@_finding(
+    "forced_attribution",
+    "no failure is put down to a cause with low confidence",
+    names.ERROR_ATTRIBUTION,
+    reads=(names.ERROR_CONFIDENCE, names.ERROR_ACTION),
+)
+def _forced_attributions(turn: Turn, marked: list[Span]) -> _Found:
+    for span in filter(is_forced, marked):
+        get, cause = span.attributes.get, error_type(span)
+        blamed, sure = get(names.ERROR_ATTRIBUTION), number(get(names.ERROR_CONFIDENCE))
+        message = f"{_title(span)}: {cause} was put down to {blamed} with confidence {sure:g}"
+        detail = {**_call(span), "error_type": cause, "attribution": blamed, "confidence": sure}
+        yield message, [span], {**detail, "action": get(names.ERROR_ACTION)}
 
 
-def _coverage(turn: Turn, span: Span) -> Finding:
-    get = span.attributes.get
-    intended, actual = get(names.COVERAGE_INTENDED), get(names.COVERAGE_ACTUAL)
-    filters = prefixed(span.attributes, names.COVERAGE_FILTER_PREFIX)
-    known = intended is not None and actual is not None
-    message = _title(span) + (f" covered {actual} of {intended}" if known else " may be incomplete")
-    if filters:
-        message += f" ({listed([f'{key}={value}' for key, value in filters.items()])})"
-    message += f", yet the outcome is {turn.outcome or 'not stated'}"
-    return _finding(
-        "coverage_risk_not_downgraded",
-        message,
-        turn,
-        [span],
-        **_call(span),
-        intended=intended,
-        actual=actual,
-        filters=filters,
-        reason=get(names.COVERAGE_REASON),
-        outcome=turn.outcome,
-    )
-
-
-def _unfinished(turn: Turn, marked: list[Span]) -> Iterator[Finding]:
+@_finding("unfinished_spans", "every span ends")
+def _unfinished(turn: Turn, marked: list[Span]) -> _Found:
     if spans := [span for span in marked if span.state == "unfinished"]:
-        amount = counted(len(spans), "span")
-        titles = [_title(span) for span in spans]
-        message = f"{amount} never ended: {listed(titles)}"
-        yield _finding("unfinished_spans", message, turn, spans, count=len(spans))
+        message = f"{counted(len(spans), 'span')} never ended: {listed([*map(_title, spans)])}"
+        yield message, spans, {"count": len(spans)}
 
 
-def _waiting(turn: Turn) -> list[Finding]:
-    duration = turn.duration_ms or 0
-    if duration < _LEAST_WAIT_MS:
-        return []
+@_finding("outcome_differs", "no review disagrees with the outcome")
+def _overruled(turn: Turn, marked: list[Span]) -> _Found:
+    if turn.review and turn.outcome and (reviewed := turn.review.outcome) != turn.outcome:
+        message = f"reported as {turn.outcome}, but reviewed as {reviewed}"
+        yield message, [turn.last_part], {"reported": turn.outcome, "reviewed": reviewed}
+
+
+@_finding("mostly_waiting", "the turn is not mostly waiting for permission", mild=True)
+def _waiting(turn: Turn, marked: list[Span]) -> _Found:
+    if (duration := turn.duration_ms or 0) < _LEAST_WAIT_MS:
+        return
     waits = [span for span in turn.spans if span.kind == "permission_wait"]
     if 2 * sum([span.duration_ms or 0 for span in waits]) <= duration:
-        return []
+        return
     waited = time_split(turn).permission_wait_ms or 0
-    if waited < _LEAST_WAIT_MS or waited * 2 <= duration:
-        return []
-    share = min(1.0, waited / duration)
-    message = f"{share:.0%} of the turn was spent waiting for permission ({waited / 1000:,.1f} s)"
-    return [_finding("mostly_waiting", message, turn, waits, waited_ms=waited, share=share)]
+    if waited >= _LEAST_WAIT_MS and 2 * waited > duration:
+        share = min(1.0, waited / duration)
+        said = f"{share:.0%} of the turn was spent waiting for permission ({waited / 1000:,.1f} s)"
+        yield said, waits, {"waited_ms": waited, "share": share}
 
 
-# Each check, with the attributes that call for it.
-_CHECKS = (
-    (_retries, (names.RETRY_OF, names.RETRIES)),
-    (_repeats, (names.TOOL_REPEATS, names.DECISION_REPEATS)),
-    (_stated_risks, (names.CONTEXT_MISSING, names.COVERAGE_RISK, names.ERROR_ATTRIBUTION)),
+# What a reader must keep of a span's attributes for all of the above.
+ATTRIBUTES: Final = (
+    names.TOOL_ARGUMENT_PREFIX,
+    *(key for kind in KINDS.values() for key in (*kind.needs, *kind.reads)),
 )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from agent_otel.runs.coerce import utc
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
 from agent_otel.runs.spans import Span
+from agent_otel.runs.times import utc
 
 
 class Estimate(NamedTuple):
@@ -40,7 +40,7 @@ def estimate(spans: Iterable[Span]) -> Estimate:
             cache_write_tokens=usage.cache_write_tokens,
         )
         when = utc(span.start) if span.start else None
-        model = span.model.removesuffix("[1m]")
+        model = span.model.partition("[")[0]  # A client may add an option, as in `[1m]`.
         try:
             price = genai_prices.calc_price(tokens, model, genai_request_timestamp=when)
         except LookupError:

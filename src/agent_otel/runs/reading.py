@@ -8,24 +8,25 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import FORMAT, Log
-from agent_otel.runs import recent, turns
+from agent_otel.journal import folders, search
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
 from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.coerce import text
-from agent_otel.runs.errors import SourceError
-from agent_otel.runs.formats.claude_code import logs
-from agent_otel.runs.formats.files import Formats, UnknownFormat
-from agent_otel.runs.formats.journal import JournalReader, is_data_file
-from agent_otel.runs.formats.json_values import Source
-from agent_otel.runs.spans import Review, Run, Turn
+from agent_otel.runs.formats import registry
+from agent_otel.runs.formats.json_values import Source, UnknownFormat
+from agent_otel.runs.spans import Run, Turn
+from agent_otel.semantics.coerce import text
 
 STDIN = "-"
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_BYTES_PER_TURN = 16 << 10
+# How much further to look for a parent that may be in no journal at all, or for an id.
+_PATIENCE = 1 << 20
 
 
 def read(
@@ -35,73 +36,40 @@ def read(
     ids: Sequence[str] = (),
     last: int | None = None,
     detail: bool = True,
-    content: bool = False,
+    content: ContentPolicy = NO_CONTENT,
 ) -> Run:
     """Read files, folders and "-" in any format, and `journals`, which need not exist.
 
     `ids` keeps the turns that these ids, or starts of ids, select, and `last` the latest so many
     of them; in a journal, both avoid decoding the rest. Without `detail`, spans keep their columns
     and only the attributes that facts and findings need, and logs and metric points are left out.
-    `content` keeps the content of foreign files, scrubbed.
+    `content` says what to keep, scrubbed, of the content of foreign files.
     """
     try:
         with collection_paused():
-            files = [file for folder in journals for file in journal_files(folder)]
-            others: dict[str, bool] = {}
-            for path in paths:
-                _expand(os.fspath(path), files, others)
-            files = list(dict.fromkeys(files))
+            files, others = find_files(paths, journals)
             if (ids or last) and not others:
                 return _latest(_read_few(files, ids, last), last)
             builder = RunBuilder(detail=detail, content=content)
-            journal = JournalReader(builder)
-            journal.read_files(map(Path, files))
+            builder.journal.read_files(map(Path, files))
             stored_logs = len(builder.logs)
-            _read_others(others, Formats(builder, journal), found_any=bool(files))
-            # In a journal, spans are on their way: `agent-otel run` asks Claude Code for them.
-            logged = logs.spans_from(builder.logs[stored_logs:], builder.spans)
-            builder.spans += [*map(builder.trim, logged)]
-            journal.finish()
-            return _latest(_selected(assemble(builder), ids), last)
+            _read_others(others, builder, found_any=bool(files))
+            # In a journal, spans are on their way: `agent-otel run` asks the client for them.
+            builder.add_logged_spans(builder.logs[stored_logs:])
+            return _latest(_selected(builder.build(), ids), last)
     except OSError as error:
         raise SourceError(f"{error.filename or STDIN}: {error.strerror}.") from None
 
 
-def journal_files(folder: str | os.PathLike[str]) -> list[str]:
-    """The data files of a journal folder, in no order. A missing folder has none."""
-    try:
-        return [os.path.join(folder, name) for name in os.listdir(folder) if is_data_file(name)]
-    except FileNotFoundError:
-        return []
-
-
-def assemble(builder: RunBuilder) -> Run:
-    """Group what the readers found."""
-    found, loose = turns.group(builder.spans)
-    for spans in builder.apart:
-        more, outside = turns.group(spans)
-        found += map(_with_stated_review, more)
-        loose += outside
-    logs.add_costs(builder.spans, builder.logs)
-    found.sort(key=lambda turn: turn.start or turn.end or 0)
-    if reviews := _reviews_in(builder.logs):
-        for turn in found:
-            # An id may be used again, and yesterday's verdict is not on today's attempt.
-            if (review := reviews.get(turn.id)) and review.time >= (turn.start or 0):
-                turn.review = review
-    return Run(found, loose, builder.logs, builder.points, builder.notices)
-
-
-def _reviews_in(logs: Iterable[Log]) -> dict[str, Review]:
-    """The latest review of each prompt."""
-    reviews: dict[str, Review] = {}
-    for log in sorted((log for log in logs if log.name == names.EVENT_REVIEW), key=_time):
-        said = log.attributes
-        prompt_id, outcome = text(said.get(names.PROMPT_ID)), text(said.get(names.REVIEW_OUTCOME))
-        if prompt_id and outcome:
-            reason = text(said.get(names.REVIEW_REASON))
-            reviews[prompt_id] = Review(prompt_id, outcome, reason, log.time)
-    return reviews
+def find_files(
+    paths: Sequence[str | os.PathLike[str]], journals: Sequence[Path] = ()
+) -> tuple[list[str], dict[str, bool]]:
+    """The journals' data files, and the other files with whether each was asked for by name."""
+    files = [file for folder in journals for file in folders.data_files(folder)]
+    others: dict[str, bool] = {}
+    for path in paths:
+        _expand(os.fspath(path), files, others)
+    return list(dict.fromkeys(files)), others
 
 
 @contextlib.contextmanager
@@ -116,32 +84,19 @@ def collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _with_stated_review(turn: Turn) -> Turn:
-    """A portable file has no log events, so it carries a review on the turn's root."""
-    said = turn.root.attributes
-    if outcome := text(said.get(names.REVIEW_OUTCOME)):
-        turn.review = Review(turn.id, outcome, text(said.get(names.REVIEW_REASON)), turn.end or 0)
-    return turn
-
-
-def _time(log: Log) -> int:
-    return log.time
-
-
 def _expand(path: str, files: list[str], others: dict[str, bool]) -> None:
-    """Sort a path's files into a journal's and the others, noting which were asked for by name."""
+
     if path == STDIN or not os.path.isdir(path):
         others[os.path.normpath(path)] = True
         return
     for folder, inner, found in os.walk(os.path.normpath(path)):
-        own = [os.path.join(folder, name) for name in found if is_data_file(name)]
-        is_journal = bool(own) and _has_header(own[0])
-        skipped = ("state", "cache") if is_journal else ("node_modules",)
+        is_journal = folders.holds_journal(folder)
+        skipped = folders.SUBFOLDERS if is_journal else ("node_modules",)
         inner[:] = sorted(name for name in inner if name not in skipped and name[0] != ".")
-        files += own if is_journal else ()
+        files += folders.data_files(folder) if is_journal else ()
         for name in sorted(found, key=_natural):
             wanted = name.lower().endswith(_SUFFIXES) and name[0] != "."
-            if wanted and not (is_journal and is_data_file(name)):
+            if wanted and not (is_journal and folders.data_name(name)):
                 others.setdefault(os.path.join(folder, name), False)
     if not files and not others and not os.path.isdir(os.path.join(path, "state")):
         raise SourceError(f"{path}: this folder holds no .json, .jsonl or .ndjson file.")
@@ -152,49 +107,43 @@ def _natural(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-def _has_header(file: str) -> bool:
-    with contextlib.suppress(FileNotFoundError), open(file, "rb") as stream:
-        start = stream.read(128)
-        return not start or FORMAT.encode() in start
-    return True
-
-
-def _read_others(others: dict[str, bool], formats: Formats, *, found_any: bool) -> None:
-    unknown: list[UnknownFormat] = []
+def _read_others(others: dict[str, bool], builder: RunBuilder, *, found_any: bool) -> None:
+    unknown: dict[str, UnknownFormat] = {}
     # A file may be named twice, as by its folder and by a link.
     for path, named in {os.path.realpath(item[0]): item for item in others.items()}.values():
         try:
             if path == STDIN:
                 if sys.stdin is None:
                     raise SourceError("<stdin>: it is closed.")
-                formats.read(Source(cast(io.BufferedReader, sys.stdin.buffer), "<stdin>"), None)
+                registry.read(Source(cast(io.BufferedReader, sys.stdin.buffer), "<stdin>"), builder)
             else:
                 with open(path, "rb") as stream:
-                    formats.read(Source(stream, path), Path(path))
+                    registry.read(Source(stream, path, Path(path)), builder)
         except UnknownFormat as error:
             if named:
                 raise
-            unknown.append(error)
+            unknown[path] = error
     if unknown and len(unknown) == len(others) and not found_any:
-        raise unknown[0]
-    formats.builder.notices += [f"{error.name}: skipped, as it holds no run." for error in unknown]
+        raise next(iter(unknown.values()))
+    builder.notices += [f"{path}: skipped, as it holds no run." for path in unknown]
 
 
 def _read_few(files: list[str], ids: Sequence[str], last: int | None) -> Run:
-    def build(excerpts: recent.Excerpts) -> Run:
+    def build(excerpts: search.Excerpts) -> Run:
         builder = RunBuilder()
-        journal = JournalReader(builder)
         for file in sorted(excerpts):
             with contextlib.suppress(FileNotFoundError):
-                journal.read(excerpts[file], str(file), file)
-        journal.finish()
-        return _selected(assemble(builder), ids)
+                builder.journal.read(excerpts[file], str(file), file)
+        return _selected(builder.build(), ids)
 
-    run = recent.last_turns(files, last, build, selective=bool(ids)) if last else None
+    run = _last_turns(files, last, build, selective=bool(ids)) if last else None
     # The start of an id selects only if no turn has all of it, which the newest cannot tell.
     if run and all(any(turn.is_named(word) for turn in run.turns) for word in ids):
         return run
-    return build(recent.with_ids(files, list(ids)))
+    run = build(search.with_ids(files, list(ids)))
+    # A review may belong to a later turn with the same id, which was not asked for.
+    reviewed = {turn.id for turn in run.turns if turn.review}.difference(ids)
+    return build(search.with_ids(files, [*ids, *reviewed])) if reviewed else run
 
 
 def _selected(run: Run, ids: Sequence[str]) -> Run:
@@ -236,3 +185,42 @@ def _only(run: Run, kept: list[Turn]) -> Run:
     ]
     loose = [span for span in run.loose if span.trace_id in traces]
     return Run(kept, loose, logs, points, run.notices, run.unknown_ids)
+
+
+def _last_turns(
+    files: list[str], last: int, build: Callable[[search.Excerpts], Run], *, selective: bool
+) -> Run | None:
+    """The run that `build` makes of the newest records, once its `last` turns are whole.
+
+    A `selective` build keeps few turns, and None says that they are not among the newest.
+    """
+    tails = search.Tails(files)
+    size = (last + 2) * _BYTES_PER_TURN
+    give_up = None
+    while True:
+        tails.extend(size)
+        run = build(tails.excerpts())
+        frontier = tails.frontier
+        if frontier is None:
+            return run
+        turns = run.turns[-last:]
+        size = 2 * tails.size + 1
+        if len(turns) < last:
+            if selective and tails.size > _PATIENCE:
+                return None
+        elif all((turn.start or 0) > frontier and not _is_fragment(turn) for turn in turns):
+            if not any(turn.spans[0].parent_id and not turn.wrapper for turn in turns):
+                return run
+            if give_up is not None and tails.size >= give_up:
+                return run
+            if give_up is None:
+                tails.favour_live_writers()
+                size = give_up = tails.size + _PATIENCE // 4
+
+
+def _is_fragment(turn: Turn) -> bool:
+    """Whether the turn certainly began in a span of ours that has not been read."""
+    root = turn.root
+    if root.kind == "interaction":
+        return root.extras.nested or bool(root.attributes.get(names.RESUMED))
+    return root.parent_id is not None and root.origin.scope is None and not root.extras.remote

@@ -6,87 +6,37 @@ Times are nanoseconds since the epoch. What a source does not show is None, neve
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final, cast
+from typing import Final, cast
 
 import msgspec
-from msgspec.structs import astuple
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
+from agent_otel.privacy.policy import ALL_CONTENT, ContentPolicy
+from agent_otel.semantics.outcomes import NOT_STATED
+from agent_otel.semantics.repeats import CALLERS
+from agent_otel.semantics.usage import Usage
 
 AGENT_KINDS: Final = frozenset({"interaction", "subagent", "agent"})
 # More than this does not fit into OpenTelemetry's nanoseconds.
 _LONGEST_MS: Final = 2**63 // 10**6
 
-TOKEN_FIELDS: Final = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-)
-
-
-class Usage(msgspec.Struct, frozen=True, gc=False):
-    """Input includes both cache counts, and output includes reasoning."""
-
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    cost_usd: float | None = None
-
-
-NO_USAGE: Final = Usage()
-_USAGE_NAMES: Final = (*(names.USAGE[field] for field in TOKEN_FIELDS), names.COST)
-
-
-def total_usage(parts: Sequence[Usage]) -> Usage:
-    """The sum of each field, or None for a field that no part has."""
-    if len(parts) == 1:
-        return parts[0]
-    columns = zip(*map(astuple, parts), strict=True)
-    sums: list[Any] = [
-        None if column.count(None) == len(column) else sum(filter(None, column))
-        for column in columns
-    ]
-    return Usage(*sums)
-
-
-def usage_since(total: Usage, part: Usage) -> Usage | None:
-    """What `total` holds beyond `part`, or None if `part` does not fit into it."""
-    pairs = zip(astuple(total), astuple(part), strict=True)
-    left = [whole if whole is None else whole - (some or 0) for whole, some in pairs]
-    return None if any(value and value < 0 for value in left) else Usage(*left)
-
-
-def usage_without(usage: Usage, other: Usage) -> Usage | None:
-    """The fields of `usage` that `other` lacks, or None if there are none."""
-    pairs = zip(astuple(usage), astuple(other), strict=True)
-    left = Usage(*(own if theirs is None else None for own, theirs in pairs))
-    return None if left == NO_USAGE else left
-
-
-def usage_attributes(usage: Usage) -> Attributes:
-    pairs = zip(_USAGE_NAMES, astuple(usage), strict=True)
-    return {name: value for name, value in pairs if value is not None}
-
 
 class Origin(msgspec.Struct, frozen=True, gc=False):
     """Where a span came from. Spans of one resource and scope share one."""
 
-    # "journal", "otlp", "jaeger", "codex", "claude-code" or "portable".
+    # Such as "journal", "otlp" or "portable".
     format: str
     resource: Attributes = {}
     scope: tuple[str, str] | None = None
     # The worktree that a journal file was written in.
     worktree: str | None = None
-    # False for a journal whose content was captured for this machine only.
-    exportable: bool = True
-    # Codex's spans are named after its own functions, so only their resource shows whose they are.
-    is_codex: bool = False
+    # What a journal's content was captured for, and the process that wrote it.
+    policy: ContentPolicy = ALL_CONTENT
+    writer: str | None = None
+    # The client that its resource belongs to.
+    client: str | None = None
     # A portable file says that the span was made up.
     synthetic: bool = False
 
@@ -142,8 +92,13 @@ class Span(msgspec.Struct, gc=False, eq=False):
     # "allow" or "deny". A denial is also on the tool that was denied.
     permission: str | None = None
     permission_by: str | None = None
-    # Its usage is also on another instrumentor's spans, which may or may not have been read.
-    shadowed: bool = False
+    # Its usage is also on other spans, which may or may not have been read.
+    reported_twice: bool = False
+    counted: records.Counted | None = None
+    # The client whose own span it is.
+    client: str | None = None
+    # The class of the exception that failed it.
+    exception: str | None = None
     # Equal for two foreign tool calls with equal arguments. It is never stored.
     arguments_hash: int | None = None
     # It has an attribute that the rarer facts and findings look for.
@@ -166,10 +121,8 @@ class Span(msgspec.Struct, gc=False, eq=False):
 class Review(msgspec.Struct, frozen=True, gc=False):
     """A verdict given after the turn."""
 
-    prompt_id: str
     outcome: str
     reason: str | None
-    time: int
 
 
 class Turn(msgspec.Struct, gc=False, eq=False):
@@ -211,6 +164,18 @@ class Turn(msgspec.Struct, gc=False, eq=False):
         return self.last_part.status == "error" or self.last_part.outcome == "failed"
 
     @property
+    def standing(self) -> str:
+        """Its state while it is open, else its stated outcome, else "failed" or "ended"."""
+        if self.state != "ended":
+            return self.state
+        return self.outcome or ("failed" if self.failed else NOT_STATED)
+
+    @property
+    def final_outcome(self) -> str:
+        """What the completion rate goes by. A review overrules the harness."""
+        return self.review.outcome if self.review else self.standing
+
+    @property
     def state(self) -> str:
         return self.last_part.state
 
@@ -223,6 +188,14 @@ class Turn(msgspec.Struct, gc=False, eq=False):
     def is_named(self, word: str) -> bool:
         """Whether `word` is all of one of its ids, or of its root's span id, in any letter case."""
         return word.lower() in (*self.ids, self.root.span_id.lower())
+
+
+def callers(turn: Turn) -> dict[Span, Span | None]:
+    """The agent or tool that each span of the turn works for."""
+    found: dict[Span, Span | None] = {}
+    for span, holder in zip(turn.spans, turn.holders, strict=True):
+        found[span] = holder if holder is None or holder.kind in CALLERS else found.get(holder)
+    return found
 
 
 def ended_after_ms(timed: Span | Turn) -> float | None:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Final
-
 import msgspec
 
 from agent_otel.runs.facts import Facts
 from agent_otel.runs.findings import Finding
 from agent_otel.runs.spans import Turn
-
-NOT_STATED: Final = "ended"
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -22,6 +18,7 @@ class Summary(msgspec.Struct, gc=False):
     task: str | None
     outcome: str
     reviewed_outcome: str | None
+    final_outcome: str
     duration_ms: float | None
     steps: int
     errors: int
@@ -35,13 +32,6 @@ class Summary(msgspec.Struct, gc=False):
     worktree: str | None
 
 
-def turn_outcome(turn: Turn) -> str:
-    """Its state while it is open, else its stated outcome, else "failed" or "ended"."""
-    if turn.state != "ended":
-        return turn.state
-    return turn.outcome or ("failed" if turn.failed else NOT_STATED)
-
-
 def has_unpriced_calls(turn: Turn) -> bool:
     """Whether a model call has no cost, in a turn that is not priced as a whole."""
     found = False
@@ -52,7 +42,7 @@ def has_unpriced_calls(turn: Turn) -> bool:
         elif priced and span.kind != "tool":
             return False
         elif span.kind == "interaction" and span.usage is not None:
-            found = True  # Codex gives a turn's tokens without its calls.
+            found = True  # Some sources give a turn's tokens without its calls.
     return found
 
 
@@ -65,8 +55,9 @@ def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
         start=facts.start,
         name=": ".join(filter(None, (facts.agent, facts.task))) or facts.name,
         task=facts.task,
-        outcome=turn_outcome(turn),
+        outcome=turn.standing,
         reviewed_outcome=facts.reviewed_outcome,
+        final_outcome=turn.final_outcome,
         duration_ms=facts.duration_ms,
         steps=facts.steps,
         errors=sum(facts.errors.values()),

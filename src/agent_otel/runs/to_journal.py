@@ -12,27 +12,27 @@ import msgspec
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes
-from agent_otel.runs import canonical, reading
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import ContentPolicy
+from agent_otel.runs import columns, reading
 from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.coerce import mappings
-from agent_otel.runs.errors import SourceError
-from agent_otel.runs.formats import otlp
+from agent_otel.runs.formats import otlp, registry
 from agent_otel.runs.formats.json_values import loose_json
-from agent_otel.runs.formats.mixed_stream import Clients
-from agent_otel.runs.formats.stream import Parent, derived_id
+from agent_otel.runs.formats.stream import Parent, Streams, derived_id
 from agent_otel.runs.spans import Span
+from agent_otel.semantics.coerce import mappings
 
 _is_hex = re.compile("0*[1-9a-f][0-9a-f]*").fullmatch
 
 
 def records_of(
-    paths: Sequence[str | os.PathLike[str]], content_allowed: bool
+    paths: Sequence[str | os.PathLike[str]], content: ContentPolicy
 ) -> Iterator[records.Span]:
     """The spans of any readable runs, as a backend needs them.
 
     Everything is read and checked before this returns. A turn with no times raises `SourceError`.
     """
-    run = reading.read(paths, content=content_allowed)
+    run = reading.read(paths, content=content)
     where = ", ".join(os.fspath(path) for path in paths)
     if not run.turns and not run.loose:
         raise SourceError(f"{where}: there are no spans to send.")
@@ -45,56 +45,54 @@ def records_of(
         _fill_times(turn.spans, turn.start or turn.end or 0, turn.end or turn.start or 0)
     _fill_times(run.loose, *(min((turn.start or 0 for turn in run.turns), default=0),) * 2)
     return (
-        _record(span, canonical.attributes_of(span), content_allowed and span.origin.exportable)
+        _record(
+            span,
+            columns.attributes_of(span, registry.CLIENTS.get(span.client or "")),
+            content.sent(span.origin.policy.sent(span.content)),
+        )
         for span in run.spans()
     )
 
 
 def otlp_records(
-    document: dict[str, Any], content_allowed: bool
+    document: dict[str, Any], content: ContentPolicy
 ) -> list[records.Span | records.Log | records.Point]:
     """The records of one decoded OTLP/JSON document. One that is malformed raises `ValueError`.
 
     Attributes keep the sender's names, so that they read from the journal as from a file.
     """
-    builder = RunBuilder(content=content_allowed)
+    builder = RunBuilder(content=content)
     otlp.read(document, builder)
     spans = []
     for span in builder.spans:
         if span.state != "ended":
             span.attributes[names.UNFINISHED] = True
-        spans.append(_record(span, span.attributes, content_allowed))
+        spans.append(_record(span, span.attributes, span.content))
     return [*spans, *builder.logs, *builder.points]
 
 
 class LiveStream:
     """Turns a program's output into spans under a given one, if it is a client's event stream."""
 
-    def __init__(
-        self, trace_id: str, parent_id: str, prompt_id: str | None, content_allowed: bool
-    ) -> None:
-        self._clients = Clients(self._ended, self._started, Parent(trace_id, parent_id, prompt_id))
-        self._builder = RunBuilder(content=content_allowed)
+    def __init__(self, parent: Parent, content: ContentPolicy) -> None:
+        readers = (client.reader for client in registry.CLIENTS.values())
+        self._streams = Streams(readers, self._ended, self._started, parent)
+        self._builder = RunBuilder(content=content)
         self._ready: list[records.Start | records.Span] = []
         self._now = 0
-
-    @property
-    def format(self) -> str | None:
-        """The client whose events came last: "codex", "claude-code" or none yet."""
-        return self._clients.format
 
     def feed(self, line: bytes, arrived: int) -> list[records.Start | records.Span]:
         """The records that one line of output starts or completes."""
         self._now = arrived
         for event in mappings(loose_json(line)):
-            self._clients.feed(event, arrived)
+            self._streams.feed(event, arrived)
         ready, self._ready = self._ready, []
         return ready
 
     def finish(self, at: int) -> list[records.Span]:
         """The spans that were still open or held back when the output ended."""
         self._now = at
-        self._clients.finish(at)
+        self._streams.finish(at)
         ready, self._ready = self._ready, []
         return [record for record in ready if isinstance(record, records.Span)]
 
@@ -107,10 +105,13 @@ class LiveStream:
 
     def _converted(self, span: Span) -> records.Span:
         copy = self._builder.trim(
-            msgspec.structs.replace(span, attributes=canonical.attributes_of(span))
+            msgspec.structs.replace(
+                span,
+                attributes=columns.attributes_of(span, registry.CLIENTS.get(span.client or "")),
+            )
         )
         copy.start = copy.start or copy.end or self._now
-        return _record(copy, copy.attributes, content_allowed=True)
+        return _record(copy, copy.attributes, copy.content)
 
 
 def _fill_times(spans: list[Span], start: int, end: int) -> None:
@@ -123,7 +124,7 @@ def _fill_times(spans: list[Span], start: int, end: int) -> None:
             span.start = span.start or span.end or start
 
 
-def _record(span: Span, attributes: Attributes, content_allowed: bool) -> records.Span:
+def _record(span: Span, attributes: Attributes, content: Attributes | None) -> records.Span:
     trace_id = _hex(span.trace_id, 32)
     if earlier := attributes.get(names.RETRY_OF):
         attributes = {**attributes, names.RETRY_OF: _hex(str(earlier), 16, trace_id)}
@@ -144,7 +145,7 @@ def _record(span: Span, attributes: Attributes, content_allowed: bool) -> record
         scope=span.origin.scope,
         resource=span.origin.resource or {"service.name": span.origin.format},
         links=links,
-        content=span.content if content_allowed else None,
+        content=content or None,
         end=max(start, span.end or 0),
         status=records.STATUS_ERROR if span.status == "error" else records.STATUS_UNSET,
         events=list(span.events),

@@ -9,10 +9,12 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
-from agent_otel.runs import canonical
-from agent_otel.runs.coerce import iso
+from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
+from agent_otel.runs import columns
+from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.portable import Line
 from agent_otel.runs.spans import Run, Span, Turn
+from agent_otel.runs.times import iso
 
 # Our names for the format's known keys.
 _KNOWN_KEYS = {
@@ -28,7 +30,7 @@ _KNOWN_KEYS = {
 _RESERVED = frozenset(_KNOWN_KEYS.values())
 
 
-def portable_lines(run: Run, *, content: bool = False) -> Iterator[bytes]:
+def portable_lines(run: Run, *, content: ContentPolicy = NO_CONTENT) -> Iterator[bytes]:
     """One line for each span, with the content that it was read with if `content` allows."""
     ids = _Ids()
     groups: list[tuple[Turn | None, list[Span]]] = [(None, run.loose)]
@@ -78,12 +80,12 @@ def _parent_id(span: Span, turn: Turn | None, known: Mapping[tuple[str, str], st
     return None
 
 
-def _attributes(span: Span, turn: Turn | None, content: bool) -> Attributes:
-    ours = canonical.attributes_of(span)
+def _attributes(span: Span, turn: Turn | None, content: ContentPolicy) -> Attributes:
+    ours = columns.attributes_of(span, registry.CLIENTS.get(span.client or ""))
     del ours[names.KIND]
     ours.pop(names.ANCESTOR_ID, None)
-    # Claude Code has its own meaning for some of the known keys.
-    given = {**span.content, **ours} if content and span.content else ours
+    # Some programs have their own meaning for some of the known keys.
+    given = {**content.kept(span.content), **ours}
     attributes = {_KNOWN_KEYS.get(k, k): value for k, value in given.items() if k not in _RESERVED}
     if turn is None:
         attributes[names.LOOSE] = True

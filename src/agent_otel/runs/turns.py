@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from agent_otel import conventions as names
-from agent_otel.runs import counting, dialects
+from agent_otel.runs import counting
+from agent_otel.runs.formats import registry
 from agent_otel.runs.spans import Span, Turn
 
 _HOLDERS = frozenset(
@@ -174,7 +175,7 @@ def _is_work(found: _Group, *, alone: bool) -> bool:
     if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
         return True
     if alone:
-        return not top.origin.is_codex
+        return top.origin.client is None  # A client traces its housekeeping too.
     return top.kind not in ("other", "interaction", "agent", "step")
 
 
@@ -190,19 +191,13 @@ def _turn(found: _Group) -> Turn:
             start = span.start
         if span.end is not None and (end is None or span.end > end):
             end = span.end
-    counting.count_once(spans, holders, resumed=len(parts) > 1)
-    if root.name == dialects.CLAUDE_TURN and _ended_on_failed_request(root, spans):
-        root.outcome = "failed"
     last_part = max(parts, key=lambda part: part.start or 0) if len(parts) > 1 else root
-    return Turn(root, spans, holders, last_part, start, end, found.wrapper)
-
-
-def _ended_on_failed_request(root: Span, spans: list[Span]) -> bool:
-    """Claude Code never gives its interaction an error status, even when the API stopped it."""
-    steps = [s for s in spans if s.parent_id == root.span_id and s.kind in ("model", "tool")]
-    if not steps or steps[-1].kind != "model" or steps[-1].status != "error":
-        return False
-    return "abort" not in str(steps[-1].attributes.get(names.ERROR_TYPE)).lower()
+    turn = Turn(root, spans, holders, last_part, start, end, found.wrapper)
+    for client in filter(None, {span.client for span in spans}):
+        if amend := registry.CLIENTS[client].amend_turn:
+            amend(turn)
+    counting.count_once(turn, resumed=len(parts) > 1)
+    return turn
 
 
 def _root(spans: list[Span], holders: list[Span | None]) -> Span:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from agent_otel.cli.terminal import duration, money, number, safe
+from agent_otel.notices import counted, listed
 from agent_otel.runs.audit import Audit
-from agent_otel.runs.coerce import counted, listed
 from agent_otel.runs.facts import ToolCounts, Totals
 from agent_otel.runs.findings import Finding
 from agent_otel.views.lines import Line, Piece, labelled
+from agent_otel.views.text import duration, money, number, safe
 
 _LABEL_WIDTH = 14
 _ITEMS_SHOWN = 12

@@ -1,35 +1,19 @@
 """Lines of styled text, measured in terminal cells so that wide characters line up.
 
-Text must have been through `terminal.safe` before it gets here.
+Text must have been through `text.safe` before it gets here.
 """
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from wcwidth import clip, ljust, rjust, wrap
+from wcwidth import wcswidth as cell_len
 
-from agent_otel.cli import terminal
+from agent_otel.views.text import UNKNOWN
 
-NARROWEST = 40
 _GAP = "  "
-_GLYPHS = "├└│─█▌▐▏░▒·…→"
-_PLAIN_GLYPHS = str.maketrans(_GLYPHS, "+`|-###|.=-~>")
-# Only the sixteen colours, which follow the terminal's own light or dark theme.
-_STYLES = {
-    "title": "bold",
-    "quiet": "dim",
-    "aside": "dim",
-    "good": "green",
-    "warn": "yellow",
-    "bad": "red",
-    "model": "blue",
-    "tool": "green",
-    "wait": "yellow",
-    "other": "cyan",
-}
 
 
 class Piece(NamedTuple):
@@ -49,23 +33,16 @@ class Column(NamedTuple):
     least: int | None = None
 
 
-def terminal_width() -> int:
-    """The terminal's width, or 80 when piped."""
-    return max(NARROWEST, shutil.get_terminal_size().columns)
-
-
 def plain(line: Line) -> str:
     return "".join(piece.text for piece in line).rstrip()
 
 
 def cut(text: str, width: int) -> str:
-    return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
+    return text if cell_len(text) <= width else clip(text, 0, width - 1).rstrip() + "…"
 
 
 def padded(text: str, width: int, *, right: bool = False) -> str:
-    text = cut(text, width)
-    space = " " * (width - cell_len(text))
-    return space + text if right else text + space
+    return (rjust if right else ljust)(cut(text, width), width)
 
 
 def joined(pieces: Iterable[Piece], separator: str = " · ") -> Line:
@@ -77,7 +54,9 @@ def flowed(pieces: Iterable[Piece], width: int, separator: str = " · ") -> list
     rows: list[list[Piece]] = []
     room = 0
     for piece in pieces:
-        for index, part in enumerate(_wrapped(piece.text, width)):
+        text = piece.text
+        parts = [text] if cell_len(text) <= width else wrap(text, width, break_on_hyphens=False)
+        for index, part in enumerate(parts):
             size = cell_len(part)
             if index or size + len(separator) > room:
                 rows.append([])
@@ -105,7 +84,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Piece]], width: int
         return sum(wanted) + len(_GAP) * (len(sizes) - 1) - width
 
     def worth(at: int) -> tuple[bool, int]:
-        return any(row[at].text != terminal.UNKNOWN for row in rows), -columns[at].spare
+        return any(row[at].text != UNKNOWN for row in rows), -columns[at].spare
 
     for at in sorted(sizes, key=worth):
         if columns[at].spare and excess(shrunk=True) > 0:
@@ -120,30 +99,3 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Piece]], width: int
         return Piece(text.rstrip() if at == last else text, cell.tone)
 
     return [joined((fitted(row[at], at) for at in sizes), _GAP) for row in cells]
-
-
-def print_lines(lines: Iterable[Line]) -> None:
-    from rich.segment import Segment, Segments
-    from rich.style import Style
-
-    console = terminal.console()
-    drawable = _GLYPHS.encode(console.encoding, "replace").decode(console.encoding) == _GLYPHS
-    styles = {tone: Style.parse(style) for tone, style in _STYLES.items()}
-    segments = [
-        Segment(text if drawable else text.translate(_PLAIN_GLYPHS), styles.get(tone))
-        for line in lines
-        for text, tone in (*line, Piece("\n"))
-    ]
-    console.print(Segments(segments), crop=False)
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    if cell_len(text) <= width:
-        return [text]
-    rows: list[str] = []
-    for word in text.split(" "):
-        if rows and cell_len(rows[-1]) + 1 + cell_len(word) <= width:
-            rows[-1] += " " + word
-        else:
-            rows += chop_cells(word, width)
-    return rows

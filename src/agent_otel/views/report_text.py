@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from agent_otel.cli.terminal import safe
 from agent_otel.runs.report.build import Report
 from agent_otel.runs.report.figures import Figure
 from agent_otel.views import sections
 from agent_otel.views.lines import Column, Line, Piece, flowed, labelled, padded, table
+from agent_otel.views.text import safe
 from agent_otel.views.turn import time_shares, token_words
 from agent_otel.views.turns import short_ids, turn_table
 

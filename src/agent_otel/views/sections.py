@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from agent_otel.cli.terminal import UNKNOWN, duration, moment, money, number, safe
-from agent_otel.runs.coerce import counted
+from agent_otel.notices import counted
 from agent_otel.runs.report.build import Report
 from agent_otel.runs.report.figures import Count, Figure, Spending, Value, plus
 from agent_otel.runs.report.spending import NONE
-from agent_otel.runs.summary import NOT_STATED
+from agent_otel.semantics.outcomes import NOT_STATED
 from agent_otel.views import span_labels
 from agent_otel.views.lines import Column, Piece
+from agent_otel.views.text import UNKNOWN, duration, moment, money, number, safe
 
 _S = TypeVar("_S", bound=Spending)
 _LONGEST_NAME = 120
@@ -49,11 +49,11 @@ def scope(report: Report) -> list[str]:
 
 def headlines(report: Report) -> list[Headline]:
     each, costliest = report.cost_per_completed_task, report.costliest
-    completed = sum(report.turns[at].outcome == "completed" for at in each.turns.places)
+    completed = sum(report.turns[at].final_outcome == "completed" for at in each.turns.places)
     unknown = len(report.cost_unknown.turns)
     found = [_rate("Completion rate", report.completion_rate)]
     if report.reviews:
-        found.append(_rate("After review", report.completion_rate_after_review))
+        found.append(_rate("Before reviews", report.completion_rate_as_reported))
     queue = report.review_queue
     found += [
         Headline("Review queue", number(len(queue.turns)), "waiting for a verdict", queue),

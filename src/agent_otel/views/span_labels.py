@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from agent_otel import conventions as names
-from agent_otel.cli.terminal import duration, money, number, safe
 from agent_otel.journal.records import Attributes
-from agent_otel.runs import coerce
+from agent_otel.notices import counted, listed
 from agent_otel.runs.findings import is_forced
-from agent_otel.runs.spans import AGENT_KINDS, Span, Turn, Usage, total_usage
+from agent_otel.runs.spans import AGENT_KINDS, Span, Turn
+from agent_otel.semantics import coerce
+from agent_otel.semantics.usage import Usage, total_usage
 from agent_otel.views.lines import Piece
+from agent_otel.views.text import duration, money, number, safe
 
 # The tone of a note that is not worth a line of its own.
 ASIDE = "aside"
@@ -130,7 +132,7 @@ def _value(value: object) -> str:
 
 
 def _listed(words: list[str]) -> str:
-    return coerce.listed(words, _MOST_VALUES)
+    return listed(words, _MOST_VALUES)
 
 
 def _result(span: Span) -> Iterator[Piece]:
@@ -172,7 +174,7 @@ def _repeats(span: Span) -> Iterator[Piece]:
     if (times := coerce.count(get(names.TOOL_REPEATS))) and not get(names.RETRY_OF):
         yield Piece(f"repeat {times}, same arguments", "warn")
     if times := coerce.count(get(names.RETRIES)):
-        yield Piece(f"retried {coerce.counted(times, 'time')}", "warn")
+        yield Piece(f"retried {counted(times, 'time')}", "warn")
 
 
 def _attribution(span: Span) -> Iterator[Piece]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from rich.cells import cell_len
+from wcwidth import wcswidth as cell_len
 
-from agent_otel.cli.terminal import safe
-from agent_otel.runs.coerce import counted
+from agent_otel.notices import counted
 from agent_otel.runs.spans import AGENT_KINDS, Span, Turn
 from agent_otel.views import folding, span_labels
 from agent_otel.views.lines import Line, Piece, cut, flowed, joined, padded, plain
+from agent_otel.views.text import safe
 
 _NARROWEST_BAR, _WIDEST_BAR = 10, 60
 _LEAST_NOTES = 22

@@ -7,15 +7,16 @@ from typing import Any
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.cli.terminal import duration, moment, money, number, safe
-from agent_otel.runs.coerce import counted
+from agent_otel.notices import counted
 from agent_otel.runs.facts import Facts, error_type, facts_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.spans import NO_USAGE, Span, Turn, Usage
-from agent_otel.runs.summary import has_unpriced_calls, turn_outcome
+from agent_otel.runs.spans import Span, Turn
+from agent_otel.runs.summary import has_unpriced_calls
 from agent_otel.runs.timing import TimeSplit
+from agent_otel.semantics.usage import NO_USAGE, Usage
 from agent_otel.views import span_labels
-from agent_otel.views.lines import NARROWEST, Line, Piece, flowed, labelled, plain
+from agent_otel.views.lines import Line, Piece, flowed, labelled, plain
+from agent_otel.views.text import NARROWEST, duration, moment, money, number, safe
 from agent_otel.views.tree import tree
 
 _FINDINGS_SHOWN = 20
@@ -71,7 +72,7 @@ def styled(
 
 def standing(turn: Turn) -> list[Piece]:
     """How the turn ended, and what a later review made of it."""
-    said = [span_labels.outcome(turn_outcome(turn))]
+    said = [span_labels.outcome(turn.standing)]
     if turn.review:
         word = span_labels.outcome(turn.review.outcome)
         reason = f" ({safe(turn.review.reason, _LONGEST)})" if turn.review.reason else ""

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from operator import eq
 
-from agent_otel.cli import terminal
-from agent_otel.cli.terminal import UNKNOWN, duration, moment, number, safe
 from agent_otel.runs.spans import Turn
 from agent_otel.runs.summary import Summary
 from agent_otel.views import span_labels
 from agent_otel.views.lines import Column, Line, Piece, table
+from agent_otel.views.text import UNKNOWN, duration, moment, number, safe
 
 _SHORTEST_ID = 8
 _GENERATED = re.compile(r"[0-9a-f-]{16,}|.{25,}", re.IGNORECASE | re.DOTALL)
@@ -28,13 +27,13 @@ No turns have been recorded in this worktree. Wrap your agent's loop:
         with agent_trace.tool("bash"):
             ...
 
-or trace a program as it is:   agent-otel run -- codex exec --json "..."
+or trace a program as it is:   agent-otel run -- COMMAND
 or read a saved run:           agent-otel show FILE
 or look in every worktree:     agent-otel list --all"""
 
 
-def say_there_are_none(sources: Sequence[str]) -> None:
-    terminal.echo("These sources hold no turns." if sources else _FIRST_TRACE)
+def there_are_none(sources: Sequence[str]) -> str:
+    return "These sources hold no turns." if sources else _FIRST_TRACE
 
 
 def bring_up_to_now(turn: Turn) -> None:

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agent_otel.cli import terminal
-from agent_otel.cli.tabular import cell
 from agent_otel.runs.rules.judge import Verdict
+from agent_otel.views.text import cell, safe
 
 _LABELS = {"passed": "PASS", "failed": "FAIL", "warned": "WARN", "skipped": "SKIP"}
 _IDS = {"span_id": "span", "span_ids": "spans", "turn_id": "turn"}
@@ -34,8 +33,8 @@ def lines(verdicts: Sequence[Verdict]) -> Iterator[str]:
     file = None
     for verdict in verdicts:
         if several and verdict.file != file:
-            yield terminal.safe(file := verdict.file)
-        yield f"{_LABELS[verdict.status]}  {terminal.safe(verdict.rule)}"
+            yield safe(file := verdict.file)
+        yield f"{_LABELS[verdict.status]}  {safe(verdict.rule)}"
         yield from (f"      {line}" for line in _details(verdict))
 
 
@@ -50,7 +49,7 @@ def as_junit(verdicts: Sequence[Verdict]) -> str:
     suite = ElementTree.SubElement(root, "testsuite", fields)
     tags = {"failed": "failure", "skipped": "skipped"}
     for verdict in verdicts:
-        names = {"classname": terminal.safe(verdict.file), "name": terminal.safe(verdict.rule)}
+        names = {"classname": safe(verdict.file), "name": safe(verdict.rule)}
         test = ElementTree.SubElement(suite, "testcase", names)
         details = _details(verdict)
         if verdict.status in tags:
@@ -69,22 +68,22 @@ def as_markdown(verdicts: Sequence[Verdict]) -> str:
     """All of the users' text is in code spans, where no link, image or mention comes alive."""
     items = [f"### agent-otel check: {summary(verdicts)}", ""]
     for verdict in verdicts:
-        items.append(f"- **{_LABELS[verdict.status]}** {_code(terminal.safe(verdict.rule))}")
+        items.append(f"- **{_LABELS[verdict.status]}** {_code(safe(verdict.rule))}")
         items += [f"  - {_code(line.strip())}" for line in _details(verdict)]
     return "\n".join(items)
 
 
 def _details(verdict: Verdict) -> list[str]:
     rows = [f"  {_row(row)}" for row in verdict.rows] + ["  and more"] * verdict.more_rows
-    return [terminal.safe(line) for line in (verdict.message, *rows)]
+    return [safe(line) for line in (verdict.message, *rows)]
 
 
 def _row(row: dict[str, Any]) -> str:
     """As in `execute_tool bash: duration_ms = 2400 (span 5f3a..., turn 9c1e...)`."""
-    said = {key: terminal.safe(cell(value), _LONGEST_VALUE) for key, value in row.items()}
+    said = {key: safe(cell(value), _LONGEST_VALUE) for key, value in row.items()}
     title = said.pop("name", None) or said.pop("message", "")
     ids = [
-        f"{word} {terminal.safe(_joined(row[key]), _LONGEST_VALUE)}"
+        f"{word} {safe(_joined(row[key]), _LONGEST_VALUE)}"
         for key, word in _IDS.items()
         if said.pop(key, None) and row[key]
     ]

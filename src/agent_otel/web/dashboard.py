@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import chain, islice
 
-from agent_otel.cli.terminal import duration, safe
 from agent_otel.runs.report.build import Report
 from agent_otel.runs.spans import Turn
 from agent_otel.views import sections, span_labels
+from agent_otel.views.text import duration, safe
 from agent_otel.views.turn import token_words, turn_lines
 from agent_otel.views.turns import short_ids
 from agent_otel.web import pages

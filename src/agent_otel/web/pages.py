@@ -6,31 +6,21 @@ script puts into text nodes.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import base64
+import hashlib
+from importlib import resources
 from itertools import accumulate
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import click
+import jinja2
 
-from agent_otel.cli import files, terminal
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.version import __version__
 from agent_otel.views.turn import time_shares
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
-
-def html_option(help: str) -> Callable[[_Command], _Command]:
-    """Give a command the parameter `page`."""
-    return click.option("--html", "page", type=files.FILE, help=help)
-
 
 def render(name: str, data: object, **context: object) -> str:
     """Fill static/NAME.html, with the style and script of that name and `data` for the script."""
-    from importlib import resources
-
-    import jinja2
 
     web = resources.files(__package__) / "static"
 
@@ -65,16 +55,6 @@ def time_bar(split: TimeSplit) -> list[dict[str, Any]]:
     ]
 
 
-def write(path: Path, page: str) -> None:
-    if path == files.STDOUT:
-        terminal.echo(page.encode("ascii", "xmlcharrefreplace").decode())
-        return
-    files.write(path, [page.encode()], (".html", ".htm"))
-    terminal.notice(f"wrote {path}")
-
-
 def _digest(text: str) -> str:
-    import base64
-    import hashlib
 
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

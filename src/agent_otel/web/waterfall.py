@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import asdict
 
 from agent_otel import conventions as names
-from agent_otel.cli.terminal import duration, safe
-from agent_otel.runs.coerce import iso, texts
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.spans import Span, Turn
 from agent_otel.runs.summary import has_unpriced_calls
+from agent_otel.runs.times import iso
+from agent_otel.semantics.coerce import texts
 from agent_otel.views import folding, span_labels
 from agent_otel.views import turn as words
+from agent_otel.views.text import duration, safe
 from agent_otel.web import pages
 
 _FINDINGS_SHOWN = 100
 
 
-def page(turn: Turn, *, with_content: Collection[Span]) -> str:
-    """Only the spans in `with_content` have their content written."""
+def page(turn: Turn) -> str:
+    """All the content that the spans have is written."""
     facts, findings = facts_of(turn), findings_of(turn)
     noted, pool = span_labels.Notes(turn), _Texts()
     places = {span.span_id: place for place, span in enumerate(turn.spans)}
@@ -43,8 +44,7 @@ def page(turn: Turn, *, with_content: Collection[Span]) -> str:
             "took": span_labels.took(turn, span),
             "notes": pool.pairs(noted.of(span)),
             "parts": [
-                [pool.place(heading), pool.pairs(pairs)]
-                for heading, pairs in _details(span, content=span in with_content)
+                [pool.place(heading), pool.pairs(pairs)] for heading, pairs in _details(span)
             ],
             "related": [
                 [label, places[span_id]] for label, span_id in _related(span) if span_id in places
@@ -73,7 +73,7 @@ def page(turn: Turn, *, with_content: Collection[Span]) -> str:
         findings=[safe(finding.message) for finding in shown],
         more_findings=len(findings) - len(shown),
         housekeeping=len(turn.spans) - len(prominent),
-        has_content=any(span.content for span in with_content),
+        has_content=any(span.content for span in turn.spans),
     )
 
 
@@ -90,7 +90,7 @@ class _Texts:
         return [self.place(text) for pair in pairs for text in pair]
 
 
-def _details(span: Span, *, content: bool) -> Iterable[tuple[str, list[tuple[str, str]]]]:
+def _details(span: Span) -> Iterable[tuple[str, list[tuple[str, str]]]]:
     own = {
         "kind": span.kind,
         "status": span.status,
@@ -102,7 +102,7 @@ def _details(span: Span, *, content: bool) -> Iterable[tuple[str, list[tuple[str
         "parent id": span.parent_id,
     }
     parts: list[tuple[str, dict[str, Any]]] = [
-        ("Content", (span.content or {}) if content else {}),
+        ("Content", span.content or {}),
         ("Usage", asdict(span.usage) if span.usage else {}),
         ("Attributes", dict(sorted(span.attributes.items()))),
     ]

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from agent_otel import conventions as n
-from agent_otel.cli import terminal
+from agent_otel.notices import SourceError
 from agent_otel.runs import prices
-from agent_otel.runs.errors import SourceError
+from agent_otel.views import text
 from support.processes import cli, posix_only
 from support.spans import ours, tokens, write_journal
 
@@ -45,7 +45,7 @@ def test_the_account_for_people(journal):
         "Tool calls    1 (1 failed)",
         "Tools         bash 1 (1 failed)",
         "Exit codes    127",
-        "Errors        unknown 1",
+        "Errors        command_not_found 1",
         "Not observed  cost, cache read tokens, cache write tokens, reasoning tokens, messages,"
         " permission wait time, edited",
         "              lines",
@@ -153,7 +153,7 @@ def test_without_the_extra_the_message_gives_the_install_command(monkeypatch):
 
 def test_figures():
     milliseconds = (None, 0.25, 12.4, 999.6, 59_990, 3_725_000)
-    assert [*map(terminal.duration, milliseconds)] == [
+    assert [*map(text.duration, milliseconds)] == [
         "-",
         "0.25 ms",
         "12 ms",
@@ -161,7 +161,7 @@ def test_figures():
         "1m 00s",
         "1h 02m",
     ]
-    assert [*map(terminal.money, (0, 0.00001, 0.016, 1234.5))] == [
+    assert [*map(text.money, (0, 0.00001, 0.016, 1234.5))] == [
         "$0.00",
         "<$0.0001",
         "$0.0160",

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from rich.cells import cell_len
+from wcwidth import wcswidth as cell_len
 
 from agent_otel.runs import reading
 from agent_otel.views.turn import turn_lines

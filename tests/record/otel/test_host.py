@@ -119,7 +119,7 @@ assert state() == before and not os.path.exists(os.environ["AGENT_OTEL_DIR"])
 with agent_trace.interaction():
     decorated()
 heavy = ("opentelemetry.sdk", "opentelemetry.exporter", "google.protobuf", "grpc", "requests",
-         "urllib3", "http.client", "click", "rich", "asyncio", "multiprocessing")
+         "urllib3", "http.client", "click", "wcwidth", "asyncio", "multiprocessing")
 assert not set(heavy) & (set(sys.modules) - loaded), list(sys.modules)
 assert type(__import__("opentelemetry.trace").trace.get_tracer_provider()).__name__[:5] == "Proxy"
 """

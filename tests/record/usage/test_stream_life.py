@@ -13,6 +13,7 @@ import pytest
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
+from agent_otel.record.kinds import open_streams
 from agent_otel.testing import capture
 from support import wire
 from support.models import usage_of
@@ -156,12 +157,41 @@ def test_a_stream_peeked_at_and_read_later_in_the_turn_is_one_span(recorded):
     assert recorded.outline() == ["interaction", f"  {WHOLE}"]
 
 
-def test_a_stream_peeked_at_and_read_after_the_turn_loses_no_token(recorded):
-    with agent_trace.interaction():
+def test_a_stream_peeked_at_and_read_after_the_turn_is_in_the_turns_totals(recorded):
+    with agent_trace.interaction(), agent_trace.subagent("writer"):
         rest = peeked()
     list(rest)
 
-    assert recorded.outline() == ["interaction", f"  {STARTED}", "    chat m out=100"]
+    assert recorded.outline() == ["interaction", "  invoke_agent writer", f"    {WHOLE}"]
+    assert totals(recorded.one("interaction")) == wire.expected("messages", ANSWER)
+
+
+@pytest.mark.parametrize("until", ["a flush", "a while"])
+def test_a_turn_waits_for_an_idle_stream_only_so_long_and_no_token_is_lost(
+    recorded, monkeypatch, until
+):
+    monkeypatch.setattr(open_streams, "PATIENCE_SECONDS", 0.05 if until == "a while" else 10)
+    with agent_trace.interaction():
+        rest = peeked()
+    if until == "a flush":
+        assert recorded.spans == []
+        agent_trace.flush()
+    deadline = time.monotonic() + 5
+    while len(recorded.spans) < 2 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert len(recorded.spans) == 2
+    list(rest)
+
+    assert recorded.outline()[:2] == ["interaction", f"  {STARTED}"]
+    assert usage_of(recorded.spans[-1].attributes) == {"output_tokens": 100}
+
+
+def test_on_a_serverless_host_a_turn_does_not_wait_for_an_idle_stream():
+    with capture(export="sync") as recorded:
+        with agent_trace.interaction():
+            rest = peeked()
+        assert len(recorded.spans) == 2
+        del rest
 
 
 def test_a_stream_that_a_decorated_function_peeks_at_and_returns_is_one_span(recorded):

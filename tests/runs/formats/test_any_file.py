@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import ALL_CONTENT
 from agent_otel.runs.audit import audit_of
-from agent_otel.runs.errors import SourceError
 from agent_otel.runs.formats import json_values
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import records_of
@@ -199,6 +200,9 @@ def test_a_wrong_value_anywhere_is_read_or_refused_but_never_a_crash(tmp_path, n
 
     with contextlib.suppress(SourceError):
         spans = json.loads(json.dumps(audited(path)))["spans"]
-        full = read([path], content=True)
+        full = read([path], content=ALL_CONTENT)
         assert audit_of(full).totals.spans == spans == len(list(portable_lines(full)))
-        assert len(msgspec.json.decode(msgspec.json.encode([*records_of([path], True)]))) == spans
+        assert (
+            len(msgspec.json.decode(msgspec.json.encode([*records_of([path], ALL_CONTENT)])))
+            == spans
+        )

@@ -7,8 +7,10 @@ import pytest
 from agent_otel import conventions as n
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT
 from agent_otel.runs.facts import facts_of
+from agent_otel.runs.formats.stream import Parent
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import LiveStream, records_of
 from support.spans import TRACE, at, audited, ours, write_journal, write_lines
@@ -315,7 +317,7 @@ def test_a_saved_session_is_refused_rather_than_misread(file):
 
 def test_a_run_with_no_times_cannot_be_shipped(file):
     with pytest.raises(SourceError, match="no times"):
-        records_of([file(THREAD, STARTED, completed(1, 1))], content_allowed=False)
+        records_of([file(THREAD, STARTED, completed(1, 1))], NO_CONTENT)
 
 
 @pytest.mark.parametrize("content_allowed", [False, True])
@@ -325,7 +327,7 @@ def test_a_live_stream_becomes_spans_with_arrival_times(journal, content_allowed
         completed(100, 10),
         *(INIT, assistant("m1", use("a", command="run item_1"))),
     ]
-    stream = LiveStream(TRACE, "run", "p1", content_allowed)
+    stream = LiveStream(Parent(TRACE, "run", "p1"), ALL_CONTENT if content_allowed else NO_CONTENT)
     written = stream.feed(b"warning: not JSON\n", at(0))
     for second, event in enumerate(events, 1):
         written += stream.feed(json.dumps(event).encode(), at(second))

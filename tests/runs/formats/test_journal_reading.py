@@ -9,10 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agent_otel import conventions as n
-from agent_otel.journal import folders, records
-from agent_otel.runs.errors import SourceError
+from agent_otel.journal import records
+from agent_otel.notices import SourceError
 from agent_otel.runs.formats.journal import JournalReader
 from agent_otel.runs.reading import read
+from agent_otel.settings import paths
 from support.processes import cli, script
 from support.spans import at, audited, ours, write_journal
 
@@ -170,7 +171,7 @@ def test_the_last_turns_are_those_of_a_full_read(tmp_path_factory, plan, last):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs XDG_STATE_HOME to move the state folder")
 def test_all_reads_other_worktrees_too(journal):
     write_journal(journal, turn(1, 0))
-    write_journal(folders.user_root() / "deleted-worktree", turn(2, 5))
+    write_journal(paths.user_root() / "deleted-worktree", turn(2, 5))
 
     assert "1 turn," in cli("audit").stdout
     assert "2 turns," in cli("audit", "--all").stdout

@@ -6,7 +6,8 @@ import json
 import pytest
 
 from agent_otel import conventions as n
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import otlp_records, records_of
 from support.processes import SHARED, needs_shared
@@ -226,15 +227,15 @@ def test_logs_and_metrics_become_records():
         "resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}],
     }
 
-    log, point = otlp_records(both, content_allowed=False)
+    log, point = otlp_records(both, NO_CONTENT)
 
     assert (log.severity, log.body, log.content) == (13, None, None)
     assert (point.value, point.cumulative, point.attributes) == (7, True, {"type": "input"})
-    assert otlp_records(both, content_allowed=True)[0].content == {"body": "SECRET"}
+    assert otlp_records(both, ALL_CONTENT)[0].content == {"body": "SECRET"}
 
 
 def test_a_backend_that_adds_up_shipped_spans_is_right(file):
-    shipped = list(records_of([file(document(RUN))], content_allowed=False))
+    shipped = list(records_of([file(document(RUN))], NO_CONTENT))
 
     usage = [(k, v) for span in shipped for k, v in span.attributes.items() if "usage" in k]
     assert dict(usage) == tokens(30, 3) and len(usage) == 2
@@ -251,8 +252,8 @@ def test_spans_read_the_same_from_the_journal_and_after_shipping(path, journal, 
     lines = text.splitlines() if path.suffix == ".jsonl" else [text]
     values = [json.loads(line) for line in lines]
     documents = values[0] if isinstance(values[0], list) else values
-    write_journal(journal, [r for one in documents for r in otlp_records(one, False)])
-    write_journal(tmp_path / "shipped", records_of([path], False))
+    write_journal(journal, [r for one in documents for r in otlp_records(one, NO_CONTENT)])
+    write_journal(tmp_path / "shipped", records_of([path], NO_CONTENT))
 
     expected = {**audited(path), "sources": ["journal"]}
 

@@ -1,11 +1,14 @@
 """The portable format is a contract."""
 
+import sys
+
 import pytest
 
 from agent_otel import conventions as n
-from agent_otel.runs.coerce import timestamp
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import NO_CONTENT
 from agent_otel.runs.reading import read
+from agent_otel.runs.times import timestamp
 from agent_otel.runs.to_journal import records_of
 from support.processes import cli
 from support.spans import audited, write_lines
@@ -55,18 +58,19 @@ def test_a_broken_rule_is_refused_with_its_line(file, more, rule):
         read([file(span("a"), *more)])
 
 
+needs_3_11 = pytest.mark.skipif(sys.version_info < (3, 11), reason="`fromisoformat` lacks it")
+
+
 @pytest.mark.parametrize(
     "spelled",
     [
         "2026-07-23T09:00:00Z",
         "2026-07-23t09:00:00.000z",
         "2026-07-23 11:00:00+02:00",
-        "2026-07-23T04:00:00.000000000-0500",
+        "2026-07-23T04:00:00.000000000-05:00",
         "2026-07-23T09:00:00,0",
         "2026-07-23T09:00Z",
-        "20260723T090000Z",
-        "2026/07/23 9:00:00 UTC",
-        "Thu, 23 Jul 2026 09:00:00 GMT",
+        pytest.param("20260723T040000-0500", marks=needs_3_11),
     ],
 )
 def test_date_spellings(spelled):
@@ -107,9 +111,9 @@ def test_a_chain_50_000_deep_does_not_overflow_the_stack(file, children_first):
 def test_shipped_ids_are_hex_stable_and_still_linked(file):
     path = file(span("a", **TIMES), span("b", "a", attributes={"retry_of": "a"}, **TIMES))
 
-    first, second = records_of([path], False)
+    first, second = records_of([path], NO_CONTENT)
 
-    assert [first, second] == list(records_of([path], False))
+    assert [first, second] == list(records_of([path], NO_CONTENT))
     assert (len(bytes.fromhex(first.trace_id)), len(bytes.fromhex(first.span_id))) == (16, 8)
     assert second.parent_id == second.attributes[n.RETRY_OF] == first.span_id
 

@@ -66,8 +66,8 @@ def test_a_review_empties_the_queue_and_stands_beside_the_outcome(reported):
     report = reported(turns, reviews)
 
     assert report["review_queue"]["turns"] == ["b", "c"]
-    assert report["completion_rate"]["turns"] == ["c"]
-    assert report["completion_rate_after_review"]["turns"] == ["a"]
+    assert report["completion_rate_as_reported"]["turns"] == ["c"]
+    assert report["completion_rate"]["turns"] == ["a"]
     assert [(f["name"], f["turns"]) for f in report["findings"]] == [
         ("outcome_differs", ["a", "c"])
     ]

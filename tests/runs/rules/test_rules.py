@@ -207,7 +207,8 @@ def test_a_closed_pipe_does_not_turn_a_failure_into_a_pass(rules):
     ("outcomes", "options", "broken"),
     [
         (["completed"] * 99 + ["failed"], {"cost": 1.15, "steps": 6}, []),
-        (["needs_review"] * 9 + ["suspended"], {}, []),
+        (["completed", "suspended"], {}, []),
+        (["completed"] + ["needs_review"] * 9, {}, ["completion"]),
         (["completed"] * 98 + ["partial", None], {}, ["completion"]),
         ([None], {}, ["completion"]),
         (["completed"], {"steps": 7}, ["P95"]),

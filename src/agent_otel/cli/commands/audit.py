@@ -11,13 +11,16 @@ import click
 
 from agent_otel.cli import files, terminal
 from agent_otel.cli import sources as inputs
+from agent_otel.notices import SourceError
 from agent_otel.runs.audit import audit_of
+from agent_otel.runs.formats import registry
 from agent_otel.runs.reading import collection_paused
 from agent_otel.runs.spans import Run
 from agent_otel.runs.to_portable import portable_lines
+from agent_otel.settings.loading import load
 
 
-@click.command(epilog=inputs.SOURCES_HELP)
+@click.command(epilog=f"{inputs.SOURCES_HELP} A file may be {registry.titles()}.")
 @inputs.source_options
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N turns.")
 @click.option("--estimate-cost", is_flag=True, help="Also price the tokens at list prices.")
@@ -34,11 +37,8 @@ def command(
     estimate_cost: bool,
     portable: Path | None,
 ) -> None:
-    """Give the facts and findings of a run.
-
-    Reads our journal, Codex's and Claude Code's streams, OTLP/JSON and the portable format.
-    """
-    with collection_paused(), inputs.input_errors():
+    """Give the facts and findings of a run."""
+    with collection_paused():
         run = inputs.load(sources, everywhere, last=last, detail=portable is not None)
         _leave_to_the_system(run)
         if portable is not None:
@@ -49,9 +49,9 @@ def command(
         if as_json:
             terminal.print_json(audit.as_json())
         elif audit.totals.spans:
-            from agent_otel.views import audit_text, lines
+            from agent_otel.views import audit_text
 
-            lines.print_lines(audit_text.audit_lines(audit, lines.terminal_width()))
+            terminal.print_lines(audit_text.audit_lines(audit, terminal.width()))
         else:
             terminal.echo(
                 "No spans found. Log events and metrics alone are for `agent-otel query`."
@@ -68,7 +68,7 @@ def _leave_to_the_system(run: Run) -> None:
 
 
 def _write_portable(run: Run, path: Path, sources: tuple[str, ...]) -> None:
-    chunks = portable_lines(run, content=inputs.content_allowed())
+    chunks = portable_lines(run, content=load().content)
     if path == files.STDOUT:
         try:
             sys.stdout.buffer.writelines(chunks)
@@ -76,6 +76,6 @@ def _write_portable(run: Run, path: Path, sources: tuple[str, ...]) -> None:
         except BrokenPipeError:
             terminal.leave_quietly()
     elif path.exists() and any(os.path.exists(s) and path.samefile(s) for s in sources):
-        raise inputs.InputError(f"{path}: --portable would overwrite its own source.")
+        raise SourceError(f"{path}: --portable would overwrite its own source.")
     else:
         files.write(path, chunks)

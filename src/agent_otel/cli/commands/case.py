@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from agent_otel.cli import files, tabular, terminal
+from agent_otel.cli import files, terminal
 from agent_otel.cli import sources as inputs
-from agent_otel.cli.choosing import one_turn
+from agent_otel.cli.sources import one_turn
 from agent_otel.conventions import OUTCOMES
-from agent_otel.runs.coerce import counted
+from agent_otel.notices import SourceError, counted
+from agent_otel.privacy.policy import NO_CONTENT
 from agent_otel.runs.rules import cases
 
 
@@ -46,8 +47,8 @@ def command(
     if to_file and as_json:
         raise click.UsageError("A case file is TOML. Give --output or --json, not both.")
     if to_file and output.exists():
-        raise inputs.InputError(f"{output}: this file exists, and may have been edited.")
-    turns = inputs.load((prompt_id, *sources), everywhere, content=False).turns
+        raise SourceError(f"{output}: this file exists, and may have been edited.")
+    turns = inputs.load((prompt_id, *sources), everywhere, content=NO_CONTENT).turns
     drafted = cases.draft(one_turn(turns, prompt_id), expect)
     if as_json:
         terminal.print_json(cases.as_json(drafted))
@@ -55,7 +56,7 @@ def command(
         files.write(output, [f"{cases.as_toml(drafted)}\n".encode()], parents=True)
         terminal.notice(f"wrote {counted(len(drafted.rules), 'rule')} to {output}.")
     else:
-        tabular.echo_utf8(cases.as_toml(drafted))
+        terminal.echo(cases.as_toml(drafted), utf8=True)
     if not drafted.fails:
         terminal.notice(
             "this turn has no findings and the expected outcome, so it passes its own case."

@@ -55,15 +55,14 @@ def command(
         raise click.UsageError("Give --baseline or --no-baseline, not both.")
     if as_json + [junit, markdown].count(files.STDOUT) > 1:
         raise click.UsageError("Only one of --json, --junit and --markdown can go to stdout.")
-    with source_arguments.input_errors():
-        loaded = rule_file.load(rules)
-        found = judge(
-            loaded,
-            tabular.data_of(sources, everywhere),
-            tabular.data_of(baseline) if baseline else None,
-            skip_comparisons=no_baseline,
-            seconds=timeout,
-        )
+    loaded = rule_file.load(rules)
+    found = judge(
+        loaded,
+        tabular.data_of(sources, everywhere),
+        tabular.data_of(baseline) if baseline else None,
+        skip_comparisons=no_baseline,
+        seconds=timeout,
+    )
     printed = None
     for target, render, endings in (
         (junit, verdicts.as_junit, (".xml",)),
@@ -82,7 +81,7 @@ def command(
         elif printed is None:
             terminal.echo(verdicts.as_text(found))
         else:
-            tabular.echo_utf8(printed)
+            terminal.echo(printed, utf8=True)
     finally:
         # Printing ends quietly, with status 0, when a pipe is closed. A gate must not.
         if verdicts.blocks(found):

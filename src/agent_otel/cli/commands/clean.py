@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import click
 
-from agent_otel.export.checkpoint import Checkpoint
-from agent_otel.journal import folders, inventory
-from agent_otel.journal.series import Series
+from agent_otel.export.housekeeping import has_unsent
+from agent_otel.journal import inventory
 from agent_otel.notices import counted, printable
-from agent_otel.settings.options import load
+from agent_otel.settings import paths
+from agent_otel.settings.loading import load
 
 
 @click.command()
@@ -23,28 +23,21 @@ def command(everywhere: bool, dry_run: bool) -> None:
     """
     here = load().folder
     runs = size = unsent = running = 0
-    for folder in folders.all_folders(here) if everywhere else [here]:
-        try:
-            items, state = inventory.cached(folder), []
-            for writer in inventory.writers(folder):
-                if writer.is_alive():
-                    running += 1
-                    continue
-                series = Series(folder, writer.writer)
-                runs += bool(writer.data)
-                unsent += any(
-                    Checkpoint(series, *checkpoint).outstanding()
-                    for checkpoint in writer.owed.items()
-                )
-                items += writer.data
-                state += writer.state
-            size += sum(item.size for item in items)
-            if not dry_run:
-                for path in [*(item.path for item in items), *state]:
-                    inventory.remove(path)
-                inventory.remove_remains(folder)
-        except OSError as error:
-            raise click.ClickException(printable(f"{error.filename}: {error.strerror}")) from None
+    for folder in paths.all_folders(here) if everywhere else [here]:
+        items, state = inventory.cached(folder), []
+        for writer in inventory.writers(folder):
+            if writer.is_alive():
+                running += 1
+                continue
+            runs += bool(writer.data)
+            unsent += has_unsent(writer)
+            items += writer.data
+            state += writer.state
+        size += sum(item.size for item in items)
+        if not dry_run:
+            for path in [*(item.path for item in items), *state]:
+                inventory.remove(path)
+            inventory.remove_remains(folder)
     place = "every worktree's journal" if everywhere else printable(str(here))
     verb = "Would delete" if dry_run else "Deleted"
     click.echo(f"{verb} {counted(runs, 'run')} ({size / 2**20:,.1f} MiB) from {place}.")

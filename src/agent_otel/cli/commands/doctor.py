@@ -8,18 +8,25 @@ from collections.abc import Iterator
 import click
 
 from agent_otel.export import diagnosis
-from agent_otel.export.checkpoint import Checkpoint
+from agent_otel.export.housekeeping import has_unsent
 from agent_otel.export.pipeline import new_header
 from agent_otel.journal import inventory
-from agent_otel.journal.series import Series
 from agent_otel.notices import counted, printable
 from agent_otel.otlp.results import ResultKind
 from agent_otel.settings import endpoints
-from agent_otel.settings.options import Settings, load
+from agent_otel.settings.loading import load
+from agent_otel.settings.options import OPTIONS, Settings
 from agent_otel.settings.variables import Variables
 
 # A row's label, its value, and the setting whose origin is shown.
 Row = tuple[str, object, str]
+# By the last word of a setting's name.
+_UNITS = {
+    "size": (" MiB", 2**20),
+    "age": (" d", 86400),
+    "timeout": (" s", 1),
+    "retain": ("%", 0.01),
+}
 
 
 @click.command()
@@ -46,20 +53,11 @@ def _rows(settings: Settings) -> Iterator[Row]:
     named = "service_name" if "service_name" in settings.origins else "resource"
     service = settings.resource["service.name"]
     yield "service", service if named in settings.origins else "the script's name", named
-    yield "recording", "disabled" if settings.disabled else "on", "disabled"
-    yield "journal", "on" if settings.journal else "off", "journal"
-    yield "folder", settings.folder, "folder"
-    yield "size cap", f"{settings.caps.size / 2**20:,g} MiB", "max_size"
-    yield "age cap", f"{settings.caps.age / 86400:g} d", "max_age"
-    yield "content", settings.content + " (prompts only)" * settings.prompts_only, "content"
-    if settings.content != "off":
-        yield "content age cap", f"{settings.caps.content_age / 3600:g} h", "content_max_age"
-    yield "hash user ids", "on" if settings.hash_user_ids else "off", "hash_user_ids"
-    yield "propagation", "on" if settings.propagate else "off", "propagate"
-    yield "sampler", f"{settings.sampler} {settings.sampler_argument or ''}", "sampler"
-    yield "retention", "off" if settings.retain is None else f"{settings.retain * 100:g}%", "retain"
-    yield "export", settings.export, "export"
-    yield "exit timeout", f"{settings.exit_timeout:g} s", "exit_timeout"
+    for name, option in OPTIONS.items():
+        # The standard limits and the sampler's argument are of interest only once they are set.
+        rare = name.endswith(("_limit", "_arg")) and name not in settings.origins
+        if option.parse and name not in ("service_name", "resource") and not rare:
+            yield name.replace("_", " "), _shown(name, getattr(settings, name)), name
     for signal in endpoints.SIGNALS:
         target = settings.targets.get(signal)
         if target is None or target.protocol == endpoints.CONSOLE:
@@ -73,6 +71,13 @@ def _rows(settings: Settings) -> Iterator[Row]:
         for name in ("timeout", "compression", "certificate", "client_certificate", "client_key"):
             if f"{signal}.{name}" in settings.origins:
                 yield f"  {name.replace('_', ' ')}", getattr(target, name), f"{signal}.{name}"
+
+
+def _shown(name: str, value: object) -> str:
+    if not isinstance(value, int | float) or isinstance(value, bool):
+        return "on" if value is True else str(value or "off")
+    unit, size = _UNITS.get(name.rpartition("_")[2], ("", 1))
+    return f"{value / size:,g}{unit}"
 
 
 def _report(passed: bool | None, subject: str, *lines: str) -> bool:
@@ -93,15 +98,7 @@ def _check_journal(settings: Settings) -> bool:
     writers = [writer for writer in inventory.writers(settings.folder) if writer.data]
     size = sum(item.size for writer in writers for item in writer.data)
     _report(True, "journal", f"{counted(len(writers), 'run')}, {size / 2**20:,.1f} MiB")
-    owing = sum(
-        any(
-            Checkpoint(Series(w.folder, w.writer), *checkpoint).outstanding()
-            for checkpoint in w.owed.items()
-        )
-        for w in writers
-        if not w.is_alive()
-    )
-    if owing:
+    if owing := sum(has_unsent(writer) for writer in writers if not writer.is_alive()):
         _report(None, "journal", f"{counted(owing, 'run')} unsent", "Run `agent-otel ship`.")
     return True
 

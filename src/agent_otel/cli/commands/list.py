@@ -10,7 +10,7 @@ from agent_otel.cli import terminal
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.summary import summary_of
-from agent_otel.views import lines, turns
+from agent_otel.views import turns
 
 
 @click.command(epilog=source.SOURCES_HELP)
@@ -36,8 +36,8 @@ def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int
             [{**msgspec.structs.asdict(facts), "findings": noted} for _, facts, noted in latest]
         )
     elif rows := [summary_of(*known) for known in latest]:
-        lines.print_lines(turns.turn_table(rows, lines.terminal_width(), turns.short_ids(rows)))
+        terminal.print_lines(turns.turn_table(rows, terminal.width(), turns.short_ids(rows)))
     else:
-        turns.say_there_are_none(sources)
+        terminal.echo(turns.there_are_none(sources))
     if len(found) > last:
         terminal.notice(f"there are more turns than these {last:,}: -n lists more.")

@@ -10,7 +10,7 @@ import click
 
 from agent_otel.cli import sources as inputs
 from agent_otel.cli.mcp_tools import Tools
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
 from agent_otel.runs.sql import engine
 from agent_otel.version import __version__
 
@@ -30,16 +30,15 @@ def command(sources: tuple[str, ...], everywhere: bool) -> None:
 
     The tools read SOURCE unless a call names another.
     """
-    with inputs.input_errors():
-        engine.require("mcp", "mcp>=2,<3", "mcp")
-        engine.require_duckdb()
-        tools = Tools(sources, everywhere)
+    engine.require("mcp", "mcp>=2,<3", "mcp")
+    engine.require_duckdb()
+    tools = Tools(sources, everywhere)
     try:
         from mcp.server.mcpserver import MCPServer
         from mcp.server.mcpserver.exceptions import ToolError
         from mcp.types import ToolAnnotations
     except ImportError:
-        raise inputs.InputError("this needs mcp 2. Run: pip install 'mcp>=2,<3'") from None
+        raise SourceError("this needs mcp 2. Run: pip install 'mcp>=2,<3'") from None
 
     def reporting(tool: Callable[..., str]) -> Callable[..., str]:
         @functools.wraps(tool)

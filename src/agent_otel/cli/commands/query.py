@@ -9,7 +9,7 @@ import click
 
 from agent_otel.cli import sources as source_arguments
 from agent_otel.cli import tabular, terminal
-from agent_otel.runs.coerce import counted
+from agent_otel.notices import counted
 from agent_otel.runs.sql import limits
 from agent_otel.runs.sql.database import with_tables
 from agent_otel.runs.sql.engine import Result
@@ -65,13 +65,12 @@ def command(
     elif sql is None:
         raise click.UsageError("Give a statement, or --schema to see the tables.")
     else:
-        with source_arguments.input_errors():
-            data = tabular.data_of(sources, everywhere)
-            result = with_tables(data, [sql], lambda tables: tables.query(sql, limit), timeout)
+        data = tabular.data_of(sources, everywhere)
+        result = with_tables(data, [sql], lambda tables: tables.query(sql, limit), timeout)
     if as_json:
         terminal.print_json(result.objects())
     elif as_csv:
-        tabular.echo_utf8(tabular.as_csv(result).removesuffix("\n"))
+        terminal.echo(tabular.as_csv(result).removesuffix("\n"), utf8=True)
     else:
         width = _TERMINAL_CELL if sys.stdout.isatty() and len(result.columns) > 1 else None
         lines = tabular.as_table(result, width)

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import click
 
+from agent_otel.cli import files, terminal
 from agent_otel.cli import sources as source
-from agent_otel.cli import terminal
+from agent_otel.notices import SourceError
 from agent_otel.runs.reading import collection_paused
 from agent_otel.runs.report.build import Report, report_of
-from agent_otel.views import lines, turns
+from agent_otel.views import turns
 from agent_otel.views.report_text import report_lines
-from agent_otel.web import pages
 
 
 @click.command(epilog=source.SOURCES_HELP)
 @source.source_options
-@pages.html_option("Write a page with charts to FILE.")
+@click.option("--html", "page", type=files.FILE, help="Write a page with charts to FILE.")
 @click.option(
     "--turns",
     "key",
@@ -39,8 +39,7 @@ def command(
     if page and (as_json or key):
         raise click.UsageError("--html goes with neither --json nor --turns.")
     found = source.load(sources, everywhere, detail=False).turns
-    with source.input_errors():
-        report = report_of(found, estimate_cost=estimate_cost)
+    report = report_of(found, estimate_cost=estimate_cost)
     if key:
         _list_turns(report, key, as_json)
     elif as_json:
@@ -49,25 +48,23 @@ def command(
         from agent_otel.web import dashboard
 
         if not found:
-            raise source.InputError("there are no turns to report on.")
-        pages.write(page, dashboard.page(report, found))
+            raise SourceError("there are no turns to report on.")
+        files.write_page(page, dashboard.page(report, found))
     elif found:
-        lines.print_lines(report_lines(report, lines.terminal_width()))
+        terminal.print_lines(report_lines(report, terminal.width()))
     else:
-        turns.say_there_are_none(sources)
+        terminal.echo(turns.there_are_none(sources))
 
 
 def _list_turns(report: Report, key: str, as_json: bool) -> None:
     figures = {figure.key: figure for figure in report.figures()}
     if key not in figures:
         nearest = ", ".join(difflib.get_close_matches(key, figures, n=5, cutoff=0))
-        raise source.InputError(f"this report has no figure {key}. The nearest are: {nearest}.")
+        raise SourceError(f"this report has no figure {key}. The nearest are: {nearest}.")
     places = figures[key].turns.places
     rows = [report.turns[at] for at in places]
     if as_json:
         terminal.print_json(rows)
     else:
         ids = turns.short_ids(report.turns)
-        lines.print_lines(
-            turns.turn_table(rows, lines.terminal_width(), [ids[at] for at in places])
-        )
+        terminal.print_lines(turns.turn_table(rows, terminal.width(), [ids[at] for at in places]))

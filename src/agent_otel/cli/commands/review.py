@@ -6,10 +6,12 @@ import click
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
-from agent_otel.cli import sources, terminal
-from agent_otel.cli.choosing import one_turn
+from agent_otel.cli import terminal
+from agent_otel.cli.sources import one_turn
+from agent_otel.notices import SourceError
 from agent_otel.runs import reading
-from agent_otel.settings import options
+from agent_otel.settings import loading
+from agent_otel.views.text import safe
 
 
 @click.command("review")
@@ -23,15 +25,14 @@ def command(prompt_id: str, outcome: names.Outcome, reason: str | None) -> None:
     completed, partial, needs_review, insufficient_data, refused, suspended, cancelled or failed.
     What the agent reported stays as it is, and the latest review stands.
     """
-    current = options.load()
+    current = loading.load()
     if current.disabled or not current.journal:
         switch = "OTEL_SDK_DISABLED" if current.disabled else "AGENT_OTEL_JOURNAL"
-        raise sources.InputError(f"a review cannot be recorded while {switch} turns that off.")
+        raise SourceError(f"a review cannot be recorded while {switch} turns that off.")
     if not prompt_id:
-        raise sources.InputError("the prompt id is empty.")
-    with sources.input_errors():
-        found = reading.read(journals=[current.folder], ids=[prompt_id], detail=False)
+        raise SourceError("the prompt id is empty.")
+    found = reading.read(journals=[current.folder], ids=[prompt_id], detail=False)
     turn = one_turn(found.turns, prompt_id)
     agent_trace.review(turn.id, outcome, reason)
     reported = turn.outcome or "no outcome"
-    terminal.echo(terminal.safe(f"{turn.id}: reported {reported}, reviewed as {outcome}."))
+    terminal.echo(safe(f"{turn.id}: reported {reported}, reviewed as {outcome}."))

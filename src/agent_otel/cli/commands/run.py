@@ -12,12 +12,14 @@ import click
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
-from agent_otel.cli import sources
 from agent_otel.cli.running import child, environment
 from agent_otel.cli.running.intake import Intake
-from agent_otel.export import exits
 from agent_otel.otlp.receiver import Receiver
-from agent_otel.record import exceptions, runtime
+from agent_otel.process import exits
+from agent_otel.record import runtime
+from agent_otel.runs.formats.json_values import loose_json
+from agent_otel.runs.formats.registry import CLIENTS
+from agent_otel.semantics import errors
 
 # Ctrl-C or a plain `kill`: by the signal itself, or as a program that catches it exits.
 _STOPPED = [
@@ -33,7 +35,7 @@ _STOPPED = [
 def command(words: Sequence[str], prompt_id: str | None, task: str | None, stream: bool) -> None:
     """Trace a program that you did not write.
 
-    Its input, output, signals and exit status pass through. A Codex or Claude Code event stream
+    Its input, output, signals and exit status pass through. An agent client's event stream
     on its stdout becomes spans. With no OTLP endpoint set, the traces, logs and metrics that it
     exports land in this worktree's journal. Its arguments are never recorded.
     """
@@ -49,7 +51,7 @@ def command(words: Sequence[str], prompt_id: str | None, task: str | None, strea
         if code in _STOPPED:
             wrapper.outcome("cancelled")
         elif code:
-            wrapper.fail(exceptions.exit_type(code))
+            wrapper.fail(errors.exit_type(code))
             wrapper.outcome("failed")
         else:
             wrapper.outcome("completed")
@@ -61,20 +63,12 @@ def _traced(wrapper: agent_trace.Interaction, words: Sequence[str], *, reads: bo
     recorder = runtime.recorder()
     env = {**agent_trace.child_env(), names.ENV_WRAPPER: str(wrapper.span_id)}
     receiving = recorder.settings.journal and not environment.has_endpoint(env)
-    intake = Intake(
-        wrapper,
-        env[names.ENV_PROMPT_ID],
-        recorder.sink.write,
-        content=sources.content_allowed(),
-        receiving=receiving,
-        sent_elsewhere=not receiving and environment.claude_exports_spans(env),
-    )
+    intake = Intake(wrapper, env, recorder, receiving=receiving)
     with contextlib.ExitStack() as stack:
         stack.callback(intake.finish)
         if receiving:
-            env = environment.pointed_at(
-                stack.enter_context(Receiver(intake.request)).endpoint, env
-            )
+            receiver = stack.enter_context(Receiver(intake.request, loose_json))
+            env = environment.pointed_at(receiver.endpoint, env)
         return child.run(words, env, intake.line if reads else None)
 
 
@@ -82,6 +76,5 @@ def _may_stream(words: Sequence[str]) -> bool:
     """Reading stdout makes it a pipe, so a terminal is left alone unless events are asked for."""
     if sys.stdout is None:
         return False
-    codex = "exec" in words and not {"--json", "--experimental-json"}.isdisjoint(words)
-    claude = any(word.endswith("stream-json") for word in words)
-    return codex or claude or not sys.stdout.isatty()
+    asked = any(client.prints_stream(words) for client in CLIENTS.values())
+    return asked or not sys.stdout.isatty()

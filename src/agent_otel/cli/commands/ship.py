@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal as signals
 from collections import deque
-from functools import partial
+from collections.abc import Callable, Mapping
 from itertools import islice
 from time import monotonic, sleep
 
 import click
 
+from agent_otel.export.backlog import Backlog
 from agent_otel.export.batches import BatchSender
 from agent_otel.export.drain import with_content
 from agent_otel.export.housekeeping import tidy
-from agent_otel.export.pickup import LOCKED, Pickup, persist
 from agent_otel.export.pipeline import new_header
-from agent_otel.export.worker import backoff
-from agent_otel.notices import counted, printable, say, say_once
-from agent_otel.otlp.results import Undelivered
-from agent_otel.settings.options import Settings, load
+from agent_otel.export.retry import Retry
+from agent_otel.notices import counted, printable, say
+from agent_otel.otlp.results import Result, ResultKind
+from agent_otel.settings import paths
+from agent_otel.settings.endpoints import SIGNALS, Target
+from agent_otel.settings.loading import load
+from agent_otel.settings.options import Settings
 
 FOLLOW_SECONDS = 0.5
+_LOCKED = Result(ResultKind.UNAVAILABLE, "another process is still sending some of the records")
 _NOUNS = {"traces": "span", "logs": "log record", "metrics": "metric update"}
 
 
@@ -57,46 +62,57 @@ def command(
     if sources:
         delivered = _ship_files(settings, sources, timeout)
     else:
-        pickup = Pickup(settings, everywhere=everywhere, redirect=redirect)
+        backlogs = [
+            Backlog(target, unaddressed=signal in settings.targets, redirect=redirect)
+            for signal, target in _all_targets(settings).items()
+        ]
+
+        def look() -> None:
+            for folder in paths.all_folders(settings.folder) if everywhere else [settings.folder]:
+                for backlog in backlogs:
+                    backlog.look(folder)
+
         if follow:
-            _follow(pickup)
-        delivered = _ship_journal(pickup, timeout)
+            _follow(backlogs, look)
+        look()
+        delivered = _ship_journal(backlogs, timeout)
         with contextlib.suppress(OSError):
-            tidy(settings.folder, settings.caps)
+            tidy(settings)
     if not delivered:
         raise SystemExit(1)
 
 
-def _ship_journal(pickup: Pickup, timeout: float) -> bool:
-    try:
-        pickup.look()
-    except OSError as error:
-        say(printable(f"{error.filename}: {error.strerror}"))
-        raise SystemExit(2) from None
+def _all_targets(settings: Settings) -> Mapping[str, Target]:
+    """A signal that is owed to this endpoint is sent without its switch being set again."""
+    switches = {f"OTEL_{signal.upper()}_EXPORTER": "otlp" for signal in SIGNALS}
+    return {**load({**switches, **os.environ}).targets, **settings.targets}
+
+
+def _ship_journal(backlogs: list[Backlog], timeout: float) -> bool:
     delivered = True
-    for signal, sender in pickup.senders.items():
-        try:
-            persist(partial(pickup.send, signal), sender, timeout)
-        except Undelivered as error:
-            say(f"cannot send {error.result.describe(sender.target)} They stay in the journal.")
+    for backlog in backlogs:
+        if not backlog.retry.persist(backlog.send, timeout):
+            failure = (backlog.retry.failure or _LOCKED).describe(backlog.sender.target)
+            say(f"cannot send {failure} They stay in the journal.")
             delivered = False
-        delivered &= _summarise(sender)
-    if delivered and not any(sender.sent for sender in pickup.senders.values()):
+        delivered &= _summarise(backlog.sender)
+    if delivered and not any(backlog.sender.sent for backlog in backlogs):
         click.echo("Nothing was waiting for this endpoint.")
-    if pickup.elsewhere:
-        runs = counted(len(pickup.elsewhere), "run")
+    if elsewhere := {writer for backlog in backlogs for writer in backlog.elsewhere}:
+        runs = counted(len(elsewhere), "run")
         click.echo(f"Left {runs} recorded for another endpoint. --redirect sends that here too.")
-    for writer in sorted(pickup.headless):
+    for writer in sorted({writer for backlog in backlogs for writer in backlog.headless}):
         click.echo(
             f"Left {writer}.*.jsonl: its first line is damaged, so its endpoint is unknown. "
             "--redirect sends what can be read."
         )
-    for problem in dict.fromkeys(pickup.unreadable):
+    problems = {problem for backlog in backlogs for problem in backlog.unreadable}
+    for problem in sorted(problems):
         say(printable(problem))
-    return delivered and not pickup.unreadable
+    return delivered and not problems
 
 
-def _follow(pickup: Pickup) -> None:
+def _follow(backlogs: list[Backlog], look: Callable[[], None]) -> None:
     """Return on Ctrl-C or SIGTERM, between requests, so that none is repeated."""
     stops: list[int] = []
 
@@ -106,51 +122,41 @@ def _follow(pickup: Pickup) -> None:
 
     for number in (signals.SIGINT, signals.SIGTERM):
         signals.signal(number, stop)
-    due = dict.fromkeys(pickup.senders, 0.0)
-    failures = dict.fromkeys(pickup.senders, 0)
+    due = dict.fromkeys(backlogs, 0.0)
     while not stops:
         with contextlib.suppress(OSError):  # The last look, on stopping, reports it.
-            pickup.look()
-        for signal, sender in pickup.senders.items():
-            if monotonic() < due[signal]:
+            look()
+        for backlog in backlogs:
+            target = backlog.sender.target
+            if monotonic() < due[backlog]:
                 continue
-            try:
-                pickup.send(signal)
-            except Undelivered as error:
-                failures[signal] += 1
-                wait = max(backoff(failures[signal]), error.result.retry_after or 0)
-                if error.result is not LOCKED:
-                    say_once(f"cannot send {error.result.describe(sender.target)} Trying again.")
-            else:
-                failures[signal] = 0
-                wait = sender.target.delay if signal == "metrics" else 0
-            due[signal] = monotonic() + wait
+            if not backlog.retry.attempt(backlog.send):
+                backlog.retry.complain(at_once=True)
+                due[backlog] = backlog.retry.due(hurried=False)
+            elif target.signal == "metrics":
+                due[backlog] = monotonic() + target.delay
         sleep(FOLLOW_SECONDS)
 
 
 def _ship_files(settings: Settings, sources: tuple[str, ...], timeout: float) -> bool:
-    from agent_otel.runs.errors import SourceError
     from agent_otel.runs.to_journal import records_of
 
     header, sender = new_header(settings), BatchSender(settings.targets["traces"])
+    retry = Retry(sender)
     pending: deque[object] = deque()
 
-    def send_pending() -> None:
+    def send_pending() -> bool:
         for settled in sender.deliver(header, list(pending)):
             for _ in range(settled.count):
                 pending.popleft()
+        return True
 
-    try:
-        records = iter(records_of(sources, settings.content == "export"))
-        while batch := list(islice(records, sender.target.batch_size)):
-            pending.extend(with_content(record, header) for record in batch)
-            persist(send_pending, sender, timeout)
-    except SourceError as error:
-        _summarise(sender)
-        say(str(error))
-        raise SystemExit(2) from None
-    except Undelivered as error:
-        say(f"cannot send {error.result.describe(sender.target)}")
+    records = records_of(sources, settings.content)
+    while batch := list(islice(records, sender.target.batch_size)):
+        pending.extend(with_content(record, header) for record in batch)
+        if not retry.persist(send_pending, timeout):
+            retry.complain(at_once=True)
+            break
     return _summarise(sender) and not pending
 
 

@@ -6,19 +6,21 @@ from pathlib import Path
 
 import click
 
+from agent_otel.cli import files, terminal
 from agent_otel.cli import sources as source
-from agent_otel.cli import terminal
+from agent_otel.notices import SourceError
+from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT, ContentPolicy
 from agent_otel.runs.spans import Turn
-from agent_otel.views import lines, turns
+from agent_otel.settings.loading import load
+from agent_otel.views import turns
 from agent_otel.views.turn import styled, turn_data
-from agent_otel.web import pages
 
 _TREE_LINES = 150
 
 
 @click.command(epilog=source.SOURCES_HELP)
 @source.source_options
-@pages.html_option("Write a waterfall page to FILE.")
+@click.option("--html", "page", type=files.FILE, help="Write a waterfall page to FILE.")
 @click.option("--full", is_flag=True, help="Fold no spans.")
 @click.option("--content", is_flag=True, help="Add prompts, arguments and results, if captured.")
 def command(
@@ -32,34 +34,33 @@ def command(
     """Show one turn as a tree: the last, or the one that an id selects."""
     if page and as_json:
         raise click.UsageError("Give --html or --json, not both.")
-    readable = source.content_allowed(leaving=not content) if page else content
-    turn = _chosen(sources, everywhere, content=readable)
+    policy = load().content if page else ALL_CONTENT if content else NO_CONTENT
+    turn = _chosen(sources, everywhere, content=policy)
     if turn and not as_json:
         turns.bring_up_to_now(turn)
     if turn is None:
         if page or as_json:
-            raise source.InputError("there is no turn to show.")
-        turns.say_there_are_none(sources)
+            raise SourceError("there is no turn to show.")
+        terminal.echo(turns.there_are_none(sources))
     elif page:
         from agent_otel.web import waterfall
 
         # A page is made to be passed on, so content that was captured for this machine only
         # goes into one only when it is asked for.
-        allowed = {span for span in turn.spans if content or (readable and span.origin.exportable)}
-        pages.write(page, waterfall.page(turn, with_content=allowed))
+        for span in () if content else turn.spans:
+            span.content = policy.sent(span.origin.policy.sent(span.content))
+        files.write_page(page, waterfall.page(turn))
     elif as_json:
         terminal.print_json(turn_data(turn, content=content))
     else:
         limit = None if full else _TREE_LINES
         unfold = "--full shows them all."
-        lines.print_lines(
-            styled(turn, lines.terminal_width(), limit, content=content, unfold=unfold)
-        )
+        terminal.print_lines(styled(turn, terminal.width(), limit, content=content, unfold=unfold))
     if content and turn and not any(span.content for span in turn.spans):
         terminal.notice("this turn has no content to show. AGENT_OTEL_CONTENT=local keeps it.")
 
 
-def _chosen(sources: tuple[str, ...], everywhere: bool, *, content: bool) -> Turn | None:
+def _chosen(sources: tuple[str, ...], everywhere: bool, *, content: ContentPolicy) -> Turn | None:
     """The latest turn of those selected. A turn's own id beats a session's or a wrapper's."""
     found = source.load(sources, everywhere, last=None if sources else 1, content=content).turns
     found = [turn for turn in found if turn.id in sources] or found

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from agent_otel import conventions as names
+from agent_otel.runs.formats.registry import CLIENTS
 from agent_otel.settings.endpoints import SIGNALS
 
 _PREFIXES = ["OTEL_EXPORTER_OTLP_", *(f"OTEL_EXPORTER_OTLP_{s.upper()}_" for s in SIGNALS)]
-_CLAUDE_SPANS = ("CLAUDE_CODE_ENABLE_TELEMETRY", "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA")
 # Each is set only if the user has not set it.
 _SWITCHES = {
     **{f"OTEL_{signal.upper()}_EXPORTER": "otlp" for signal in SIGNALS},
-    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",  # Claude Code has no default.
-    **dict.fromkeys((*_CLAUDE_SPANS, "CLAUDE_CODE_PROPAGATE_TRACEPARENT"), "1"),
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",  # Some clients have no default.
+    **{name: value for client in CLIENTS.values() for name, value in client.switches.items()},
 }
 
 
@@ -21,11 +21,6 @@ def has_endpoint(env: Mapping[str, str]) -> bool:
     """Whether the user has named a collector. The receiver of an enclosing run is not one."""
     endpoints = {env.get(prefix + "ENDPOINT", "").strip() for prefix in _PREFIXES}
     return bool(endpoints - {"", env.get(names.ENV_RECEIVER)})
-
-
-def claude_exports_spans(env: Mapping[str, str]) -> bool:
-    switched_on = all(env.get(name, "").lower() in ("1", "true") for name in _CLAUDE_SPANS)
-    return switched_on and "otlp" in env.get("OTEL_TRACES_EXPORTER", "")
 
 
 def pointed_at(endpoint: str, env: Mapping[str, str]) -> dict[str, str]:

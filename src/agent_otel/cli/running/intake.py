@@ -4,51 +4,43 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log, Point, Record, Span, Start
 from agent_otel.record.guard import report
+from agent_otel.record.runtime import Recorder
 from agent_otel.runs import to_journal
-from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
-from agent_otel.runs.formats.claude_code import merge
+from agent_otel.runs.formats import registry
+from agent_otel.runs.formats.stream import Parent
 
 
 class Intake:
-    """`line` and `request` may be called from any thread.
-
-    `receiving` says that Claude Code's own spans come to us, and `sent_elsewhere` that they go
-    straight to the user's collector, which must then not get the stream's spans too.
-    """
+    """`line` and `request` may be called from any thread."""
 
     def __init__(
         self,
         wrapper: agent_trace.Interaction,
-        prompt_id: str,
-        write: Callable[[Record], None],
+        env: Mapping[str, str],
+        recorder: Recorder,
         *,
-        content: bool,
         receiving: bool,
-        sent_elsewhere: bool,
     ) -> None:
-        self._prompt_id = prompt_id
-        self._write = write
-        self._content = content
-        self._receiving = receiving
-        self._sent_elsewhere = sent_elsewhere
+        self._prompt_id = env[names.ENV_PROMPT_ID]
+        self._write, self._content = recorder.sink.write, recorder.settings.content
         self._flags = int(wrapper.span.get_span_context().trace_flags)
-        self._stream = to_journal.LiveStream(
-            str(wrapper.trace_id), str(wrapper.span_id), prompt_id, content
-        )
-        # Those whose stream has been seen.
-        self._clients: set[str] = set()
-        self._merger = merge.Merger()
+        parent = Parent(str(wrapper.trace_id), str(wrapper.span_id), self._prompt_id)
+        self._stream = to_journal.LiveStream(parent, self._content)
+        self._has_stream = False
+        self._mergers = {
+            name: each.merger(env, receiving) for name, each in registry.CLIENTS.items()
+        }
         self._lock = threading.Lock()
 
     def line(self, line: bytes, arrived: int) -> None:
-        if not self._clients and b'"type"' not in line:
+        if not self._has_stream and b'"type"' not in line:
             return  # Most JSON that programs print is a log, and parsing it would slow them.
         try:
             with self._lock:
@@ -67,20 +59,14 @@ class Intake:
     def finish(self) -> None:
         with self._lock:
             self._streamed(self._stream.finish(time.time_ns()))
-            self._write_all(self._merger.finish())
+            for merger in self._mergers.values():
+                self._write_all(merger.finish())
 
     def _streamed(self, records: Iterable[Start | Span]) -> None:
         for record in records:
-            self._clients.add(client := _service(record))
-            is_claude = client == "claude-code"
-            record.flags = self._flags
-            record.hosted = is_claude and self._sent_elsewhere
-            if not (is_claude and self._receiving):
-                self._write(record)
-            elif isinstance(record, Span):
-                self._write_all(self._merger.streamed(record))
-            else:
-                self._merger.expect(record.attributes)
+            self._has_stream, record.flags = True, self._flags
+            merger = self._mergers[(record.resource or {})["service.name"]]
+            self._write_all(merger.streamed(record))
 
     def _claim(self, record: Span | Log | Point) -> None:
         """Let the run's id select what did not join its trace. Most SDKs ignore TRACEPARENT."""
@@ -89,20 +75,13 @@ class Intake:
         elif (record.parent_id if isinstance(record, Span) else record.trace_id) is None:
             record.attributes.setdefault(names.PROMPT_ID, self._prompt_id)
 
-    def _exported(self, span: Span) -> list[Span]:
+    def _exported(self, span: Span) -> Sequence[Record]:
         # A program that uses agent-otel beside its own provider has journalled these itself.
         if span.scope and span.scope[0] == names.SCOPE_NAME:
             return []
-        if span.name in CLAUDE_KINDS:
-            return self._merger.exported(span)
-        if "codex" in self._clients and _service(span).startswith("codex"):
-            return [merge.uncounted(span)]
-        return [span]
+        client = registry.SPAN_OWNERS.get(span.name) or registry.client_of(span.resource or {})
+        return self._mergers[client].exported(span) if client else [span]
 
     def _write_all(self, records: Iterable[Record]) -> None:
         for record in records:
             self._write(record)
-
-
-def _service(record: Start | Span) -> str:
-    return str((record.resource or {}).get("service.name"))

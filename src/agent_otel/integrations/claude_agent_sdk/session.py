@@ -5,30 +5,25 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
-from collections import Counter
 from typing import Any
 
 import claude_agent_sdk as sdk
+from msgspec.structs import astuple
 
 from agent_otel import agent_trace, conventions
 from agent_otel.integrations.claude_agent_sdk.tools import Tools, contained
+from agent_otel.runs.formats.claude_code import tracing
+from agent_otel.runs.formats.claude_code.usage import by_model_in, of_message
+from agent_otel.semantics.usage import NO_USAGE, remainder, total_usage
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _CLI_TRACING = {
-    "CLAUDE_CODE_ENABLE_TELEMETRY": "1",
-    "CLAUDE_CODE_ENHANCED_TELEMETRY_BETA": "1",
+    **tracing.SWITCHES,
     "OTEL_TRACES_EXPORTER": "otlp",
     "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
 }
 _SUMMED = "claude_agent_sdk.summed_calls"
 _READ_EVENTS = ("message_start", "content_block_delta", "message_delta")
-# Each count's name in a result's `model_usage`, and in the API's own `usage`.
-_COUNTS = {
-    "inputTokens": "input_tokens",
-    "cacheReadInputTokens": "cache_read_input_tokens",
-    "cacheCreationInputTokens": "cache_creation_input_tokens",
-    "outputTokens": "output_tokens",
-}
 
 
 class Session:
@@ -41,7 +36,7 @@ class Session:
         self._call: agent_trace.Model | None = None
         self._usage: dict[str, Any] = {}
         # The CLI reports running totals. These say how much of them is on spans already.
-        self._recorded: Counter[str] = Counter()
+        self._recorded = NO_USAGE
         self._cost = self._turn_cost = 0.0
         # A resumed session's totals start from those of earlier processes, which we do not know.
         self._has_baseline = not (options.resume or options.continue_conversation)
@@ -91,12 +86,7 @@ class Session:
         wanted = any(map(set_by_user.get, _ENDPOINTS)) and bool(agent_trace.current())
         wanted &= "otlp" in (set_by_user.get("OTEL_TRACES_EXPORTER") or "otlp")
         added = {k: v for k, v in _CLI_TRACING.items() if wanted and not set_by_user.get(k)}
-        final = {**set_by_user, **added}
-        self._cli_has_spans = "otlp" in final.get("OTEL_TRACES_EXPORTER", "") and all(
-            final.get(name, "").lower() in ("1", "true", "yes", "on")
-            for name in _CLI_TRACING
-            if name.startswith("CLAUDE_")
-        )
+        self._cli_has_spans = tracing.exports_spans({**set_by_user, **added})
         return added
 
     def _read(self, turn: agent_trace.Interaction, message: sdk.Message) -> None:
@@ -135,8 +125,7 @@ class Session:
         if self._call is not None:
             self._call.end()
             self._call = None
-            for name in _COUNTS.values():
-                self._recorded[name] += self._usage.get(name) or 0
+            self._recorded = total_usage([self._recorded, of_message(self._usage, final=True)])
 
     def _read_result(self, turn: agent_trace.Interaction, result: sdk.ResultMessage) -> None:
         self._end_call()
@@ -153,13 +142,11 @@ class Session:
 
     def _record_the_rest(self, model_usage: dict[str, Any]) -> None:
         """Subagents' calls and the CLI's own are not streamed, so one span has their sum."""
-        totals: Counter[str] = Counter()
-        for usage in model_usage.values():
-            totals.update({ours: usage.get(theirs) or 0 for theirs, ours in _COUNTS.items()})
-        rest = totals - self._recorded
-        self._recorded |= totals
-        if rest and self._has_baseline:
+        totals = total_usage([NO_USAGE, *by_model_in(model_usage).values()])
+        rest = remainder(totals, self._recorded)
+        self._recorded = total_usage([self._recorded, rest])
+        if (rest.input_tokens or rest.output_tokens) and self._has_baseline:
             call = self._start_call(next(iter(model_usage)) if len(model_usage) == 1 else None)
             call.annotate(**{_SUMMED: True})
-            call.record({"usage": {name: rest[name] for name in _COUNTS.values()}})
+            call.usage(*(count or 0 for count in astuple(rest)[:4]))
             call.end()

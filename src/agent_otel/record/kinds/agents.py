@@ -19,15 +19,13 @@ from agent_otel import conventions as names
 from agent_otel.record import audit_events, checks
 from agent_otel.record.guard import wrong
 from agent_otel.record.kinds.tools import PermissionWait
-from agent_otel.record.otel import host
 from agent_otel.record.propagation import carriers, parents
 from agent_otel.record.propagation.carriers import SpanRef
 from agent_otel.record.scope import Scope, recording
-from agent_otel.record.totals import Totals
 from agent_otel.record.turn import TurnState
 
 if TYPE_CHECKING:
-    from agent_otel.record.kinds.open_streams import Lingering
+    from agent_otel.record.kinds.open_streams import OpenStreams
     from agent_otel.record.propagation.parents import Parentage
 
 _NEW_TRACE, _RESUME = 9, 10
@@ -54,7 +52,7 @@ class Agent(Scope):
     _OPERATION = "invoke_agent"
 
     # Model calls within it whose streams outlived their blocks. Its totals wait for them.
-    _lingering: Lingering | None = None
+    _streams: OpenStreams | None = None
 
     @recording
     def outcome(self, value: names.Outcome, reason: str | None = None) -> None:
@@ -64,16 +62,16 @@ class Agent(Scope):
             self._label(names.OUTCOME, value)
             self._label(names.OUTCOME_REASON, reason)
 
-    def _started(self) -> None:
-        self._totals = Totals(self._totals)
-
     def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
-        if self._lingering is None or not self._lingering.delays(self, error, at):
+        if self._streams is None or not self._streams.delays(self, error, at):
             super()._end(error, at)
 
+    _left = _end
+
     def _ending(self) -> None:
-        if self._totals is not None:
-            self._record.attributes.update(self._totals.attributes())
+        for name, total in zip(names.TOTALS.values(), self._totals or (), strict=False):
+            if total is not None and total < 2**63:
+                self._record.attributes[name] = total
 
 
 class Subagent(Agent):
@@ -131,9 +129,9 @@ class Interaction(Agent):
         return None, None
 
     def _begin_turn(self, parent: Scope | None, origin: SpanRef | None) -> TurnState:
-        turn = TurnState(self._recorder, host.tracer(), origin is not None and origin.remote)
+        turn = self._new_turn(origin)
         if parent is not None:
-            turn.remote = parent._turn.remote
+            turn.remote, turn.calls = parent._turn.remote, parent._turn.calls
             turn.identity.update(parent._turn.identity)
             turn.owner = parent._turn.owner_under(self._recorder)
         elif origin is not None and origin.prompt_id and not _is_wrapper(origin):
@@ -185,7 +183,7 @@ class Interaction(Agent):
                 self._turn.identity.setdefault(key, self._record.attributes[key])
 
     def _started(self) -> None:
-        super()._started()
+
         settings = self._recorder.settings
         self._record.nested = self._nested and self._resumes is None
         if self._resumes is not None:

@@ -8,8 +8,7 @@ from agent_otel import conventions as names
 from agent_otel.record import audit_events, checks
 from agent_otel.record.guard import contained
 from agent_otel.record.scope import Scope, recording
-from agent_otel.record.turn import TurnState
-from agent_otel.record.unrecorded import current_turn
+from agent_otel.record.turn import TurnState, disabled_turn
 
 _EVALUATION = (names.EVALUATION_NAME, names.EVALUATION_SCORE, names.EVALUATION_LABEL)
 _MAX_REMEMBERED = 4096
@@ -63,7 +62,7 @@ class Decision(Scope):
     def _start_disabled(self) -> None:
         parent = self._common.get("parent")
         turn = parent._turn if isinstance(parent, Scope) else None
-        self._turn = turn or current_turn.get() or TurnState(self._recorder)
+        self._turn = turn or disabled_turn.get() or TurnState(self._recorder)
         name, evidence = self._arguments
         self._name = self._recorder.clean.name(name)
         # Disabled spans have no ids, so each handle stands for itself.

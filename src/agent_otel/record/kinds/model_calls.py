@@ -1,41 +1,36 @@
-"""Spans for model calls, and the rule that each call's tokens are counted once."""
+"""Spans for model calls, which stay open for as long as their streams do."""
 
 from __future__ import annotations
 
 import functools
 import time
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from msgspec.structs import astuple
+
 from agent_otel import conventions as names
-from agent_otel.journal.records import KIND_CLIENT
+from agent_otel.journal.records import KIND_CLIENT, Counted
 from agent_otel.record import checks, runtime
 from agent_otel.record.guard import UsageError, report
 from agent_otel.record.kinds import open_streams
 from agent_otel.record.scope import ENDED, OFF, OPEN, Scope, recording
+from agent_otel.record.usage import counting
+from agent_otel.semantics.calls import Call
+from agent_otel.semantics.usage import NO_USAGE, STANDARD_KEYS, Usage, usage_of
 
 if TYPE_CHECKING:
     from agent_otel.record.usage.accumulator import Accumulator
 
 Response = TypeVar("Response")
 
-_OLDER_USAGE = ("gen_ai.usage.prompt_tokens", "gen_ai.usage.completion_tokens")
-
-# Ids of recent responses whose usage another instrumentor's span has already reported.
-reported_elsewhere: deque[object] = deque(maxlen=256)
-
 
 @functools.cache
-def _intake() -> Any:
+def _streams() -> Any:
     """Loaded with the first response, so that start-up does not pay for it."""
-    from agent_otel.record.usage import intake
+    from agent_otel.record.usage import streams
 
-    return intake
-
-
-def has_usage(attributes: Mapping[str, object]) -> bool:
-    return any(name in attributes for name in (*names.USAGE.values(), *_OLDER_USAGE))
+    return streams
 
 
 class Model(Scope):
@@ -44,13 +39,13 @@ class Model(Scope):
     _SPAN_KIND = KIND_CLIENT
     _NAMED = False
 
-    # Other instrumentors' spans that started beneath this one.
-    _beneath: deque[Any] | None = None
-    # A model span of ours beneath this one has counted the call.
-    _counted_beneath: bool = False
-    # What it adds to the count of model calls: nothing if it continues another span's call.
-    _calls: int = 1
-    _shadowed: bool = False
+    _MAY_BE_A_CALL = True
+
+    # A span that we cannot change has the call's tokens under the standard names.
+    _elsewhere: bool = False
+    # The calls beneath it, as a set, and its own once it has ended. Another span may repeat them.
+    _calls: dict[Call, None] | None = None
+    _call: Call | None = None
     _accumulator: Accumulator | None = None
     # When the block was left, if a stream has kept the span open since.
     _left_at: int | None = None
@@ -88,17 +83,17 @@ class Model(Scope):
         """
         if self._accumulator is not None:
             self._accumulator.count(self)
-        counts = {
-            "input_tokens": input_tokens,
-            "output_tokens": output_tokens,
-            "cache_read_tokens": cache_read_tokens,
-            "cache_write_tokens": cache_write_tokens,
-            "reasoning_tokens": reasoning_tokens,
-        }
+        counts = (
+            input_tokens,
+            output_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            reasoning_tokens,
+        )
         attributes = self._record.attributes
-        for field, count in counts.items():
+        for (field, name), count in zip(names.USAGE.items(), counts, strict=True):
             if count is not None and (count := checks.integer(field, count)) is not None:
-                attributes[names.USAGE[field]] = count
+                attributes[name] = count
         if cost_usd is not None:
             self._set(names.COST, checks.number("cost_usd", cost_usd, 0))
 
@@ -108,7 +103,7 @@ class Model(Scope):
 
         This one then has them under `agent_otel.usage.*`, so a backend adds them up once.
         """
-        self._shadowed = True
+        self._elsewhere = True
 
     def _describe(self, name: object = None, provider: object = None) -> None:
         self._title(names.REQUEST_MODEL, name)
@@ -118,7 +113,7 @@ class Model(Scope):
         """Read or watch `value`. `step` is the method that was called, if the harness did."""
         if self._state == OPEN:
             try:
-                return cast(Response, _intake().take(self, self._reading(), value, step))
+                return cast(Response, _streams().take(self, self._reading(), value, step))
             except Exception as error:
                 report("a model's response", error)
         elif step and self._state < OFF and runtime.recorder().enabled:
@@ -127,7 +122,7 @@ class Model(Scope):
 
     def _reading(self) -> Accumulator:
         if self._accumulator is None:
-            self._accumulator = _intake().Accumulator(self._recorder.captures_all)
+            self._accumulator = _streams().Accumulator(self._recorder.captures_all)
         return self._accumulator
 
     def _returned(self, value: Any) -> Any:
@@ -139,12 +134,8 @@ class Model(Scope):
         reader.streamed = self._decorates = True
         reader.chunk(item)
 
-    def _left(self, error: BaseException | None) -> None:
-        """Stay open for a stream that may yet be read.
-
-        Nothing tells a stream that was peeked at and handed on from one that was abandoned, so
-        such a stream gets until the end of the turn to be read again.
-        """
+    def _left(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
+        """Stay open for a stream that may yet be read."""
         if self._accumulator is None or error is not None:
             self._end(error)
             return
@@ -181,14 +172,15 @@ class Model(Scope):
 
     def _continue(self, accumulator: Accumulator, at: int | None) -> None:
         """A stream was read on after this span ended. A span beneath takes what it missed."""
-        if not (missed := accumulator.uncounted()):
+        if not (counts := accumulator.counts_if_grown()):
             return
         attributes = self._record.attributes
         facts = (attributes.get(names.REQUEST_MODEL), attributes.get(names.PROVIDER))
         rest = Model(facts, {"parent": self}).start(at=self._record.end)
         if rest._is_open():
-            rest._beneath, rest._shadowed, rest._calls = self._beneath, self._shadowed, 0
-            rest.usage(**missed)
+            rest._elsewhere = self._elsewhere
+            rest._set(names.RESPONSE_ID, attributes.get(names.RESPONSE_ID))
+            rest.usage(**counts)
             rest.end(at=at or None)
 
     def _ended(self) -> None:
@@ -196,39 +188,49 @@ class Model(Scope):
             open_streams.release(self)
 
     def _ending(self) -> None:
-        if self._accumulator is not None:
-            self._accumulator.conclude(self)
-        attributes = self._record.attributes
-        used = {
-            field: attributes[name] for field, name in names.USAGE.items() if name in attributes
-        }
-        watched = self._beneath or reported_elsewhere
-        if used and (self._counted_beneath or self._shadowed or (watched and self._is_shadowed())):
-            for field in used:
-                attributes[names.SHADOWED_USAGE[field]] = attributes.pop(names.USAGE[field])
-        if self._decorates and not used:
+        record, accumulator = self._record, self._accumulator
+        ids: Collection[Any] = ()
+        if accumulator is not None:
+            accumulator.conclude(self)
+            ids = {answer.id for answer in accumulator.answers if answer.id}
+        if not ids and (stated := record.attributes.get(names.RESPONSE_ID)):
+            ids = [stated]
+        get = record.attributes.get
+        observed = (
+            usage_of(record.attributes) if self._has_usage else Usage(*map(get, STANDARD_KEYS))
+        )
+        call, around = (
+            Call(record.span_id, observed, ids),
+            counting.enclosing(record.parent_id, self._parent),
+        )
+        adds, same = counting.count_call(self, call, around, self._turn.calls)
+        record.counted = counted = Counted(astuple(adds))
+        if same:
+            counted.duplicates = [each.span_id for each in same]
+            counted.timed = all(each.library for each in same)
+        may_be_elsewhere = not same and (ids or self._span is not None)
+        if self._elsewhere or (may_be_elsewhere and self._is_reported_elsewhere(call)):
+            self._elsewhere = call.exported_elsewhere = True
+            counting.restate(record, observed, Usage(cost_usd=adds.cost_usd))
+        elif same:
+            counting.restate(record, observed, adds)
+        if self._decorates and observed == NO_USAGE and not (same or self._turn.other_spans):
             self._mention_missing_usage()
-        if used and isinstance(self._parent, Model):
-            self._parent._counted_beneath = True
-        if self._totals is not None and not self._counted_beneath:
-            if names.COST in attributes:
-                used["cost_usd"] = attributes[names.COST]
-            used["model_calls"] = self._calls
-            self._totals.add(used)
-        if self._accumulator is None or not self._accumulator.open_readers():
-            self._beneath = self._accumulator = None
+        if accumulator is not None and not accumulator.open_readers():
+            self._accumulator = None
 
     def _mention_missing_usage(self) -> None:
         """A decorator that finds nothing would otherwise fail without a word."""
-        explained = self._counted_beneath or self._beneath or self._left_at
-        if not (explained or self._reading().answers or names.OUTCOME in self._record.attributes):
-            _intake().say_no_usage(f"the result of `{self._record.name}`")
+        if not (
+            self._left_at or self._reading().answers or names.OUTCOME in self._record.attributes
+        ):
+            _streams().say_no_usage(f"the result of `{self._record.name}`")
 
-    def _is_shadowed(self) -> bool:
-        for span in tuple(self._beneath or ()):
-            theirs = span.attributes or {}
-            # A stream's span is still open, and has its usage still to come.
-            if has_usage(theirs) or (span.end_time is None and names.REQUEST_MODEL in theirs):
+    def _is_reported_elsewhere(self, call: Call) -> bool:
+        """We cannot change what the host's provider sends, nor a span that ended in no turn."""
+        if self._span is not None:
+            around = counting.other_spans.get(self._record.parent_id)
+            others = filter(None, (*self._turn.other_spans, around))
+            if any(other.will_report(self, call) for other in others):
                 return True
-        response_id = self._record.attributes.get(names.RESPONSE_ID)
-        return response_id is not None and response_id in tuple(reported_elsewhere)
+        return any(key in counting.reported_outside for key in call.ids)

@@ -24,6 +24,11 @@ _KINDS = (
     Decision,
     Evaluation,
 )
+_COMMON = frozenset(dir(Scope))
+
+
+def _has(kind: type, name: str) -> bool:
+    return name in _COMMON or getattr(kind, name, None) is not getattr(Scope, name, None)
 
 
 class NoSpan:
@@ -34,7 +39,7 @@ class NoSpan:
 
     def __getattr__(self, name: str) -> Any:
         for kind in _KINDS:
-            if not name.startswith("_") and hasattr(kind, name):
+            if not name.startswith("_") and _has(kind, name):
                 return getattr(kind((), {}, OFF), name)
         raise AttributeError(name)
 
@@ -42,19 +47,18 @@ class NoSpan:
 NO_SPAN = NoSpan()
 
 
-class _OfAnotherKind:
-    """Stands on every handle for what only some have. `__getattr__` would slow every span."""
+def _of_another_kind(name: str) -> Any:
+    """What a handle has in place of a member that only other kinds have. Only a call is wrong."""
+    if not callable(getattr(NO_SPAN, name)):
+        return property(lambda scope: getattr(NO_SPAN, name))
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, scope: Scope | None, owner: type) -> Any:
-        name = self._name
-        if scope is None:
-            raise AttributeError(name)
+    def method(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
         report(f"`{name}` on a span ({scope._KIND})", UsageError("only other kinds have that"))
-        return getattr(NO_SPAN, name)
+        return getattr(NO_SPAN, name)(*args, **kwargs)
+
+    return method
 
 
-for _name in {name for kind in _KINDS for name in dir(kind) if name[0] != "_"} - {*dir(Scope)}:
-    setattr(Scope, _name, _OfAnotherKind(_name))
+# A `__getattr__` would slow every attribute of every span.
+for _name in {name for kind in _KINDS for name in dir(kind) if name[0] != "_"} - _COMMON:
+    setattr(Scope, _name, _of_another_kind(_name))

@@ -7,16 +7,20 @@ record the harness's decisions; we never make or enforce one.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, STATUS_UNSET
 from agent_otel.privacy.cleaner import shape
-from agent_otel.record import audit_events, checks, exceptions
+from agent_otel.record import audit_events, checks
 from agent_otel.record.attributes import MAX_ENTRIES
 from agent_otel.record.guard import wrong
 from agent_otel.record.kinds import arguments as tool_arguments
 from agent_otel.record.scope import Scope, recording
+from agent_otel.record.usage import counting
+from agent_otel.semantics import errors
+from agent_otel.semantics.repeats import CALLERS, LastCall, fingerprint
 
 if TYPE_CHECKING:
     import inspect
@@ -24,8 +28,7 @@ if TYPE_CHECKING:
 _CALL = (names.TOOL_NAME, names.TOOL_CALL_ID)
 _FAILURE = (names.ERROR_TYPE, names.ERROR_CLASS)
 _DECISION = (names.PERMISSION_DECISION, names.PERMISSION_BY, names.PERMISSION_RISK)
-_SUCCEEDED = {"tool_calls": 1, "failed_tool_calls": 0}
-_FAILED = {"tool_calls": 1, "failed_tool_calls": 1}
+_TOOL_CALLS = list(names.TOTALS).index("tool_calls")
 _NOT_GIVEN: Any = object()
 
 
@@ -111,10 +114,18 @@ class Tool(Scope):
             # Given whole, a model object keeps back the fields that it hides from its repr.
             is_model = bool(tool_arguments.stored_fields(arguments))
             self._capture(names.TOOL_ARGUMENTS, arguments if is_model else named)
-        call = (self._record.name, tool_arguments.fingerprint(named))
-        previous, repeats = self._turn.last_call
-        self._turn.last_call = (call, repeats := repeats + 1 if call == previous else 0)
-        self._set(names.TOOL_REPEATS, repeats or None)
+        plain = named if type(named) is dict else dict(islice(named.items(), 256))
+        self._set(names.TOOL_REPEATS, self._compare(fingerprint(plain)) or None)
+
+    def _compare(self, arguments: object) -> int:
+        """How many equal calls its caller made right before this one."""
+        caller = self._parent
+        while caller is not None and caller._parent and caller._KIND not in CALLERS:
+            caller = caller._parent
+        if caller is None or (arguments is None and caller._last_call is None):
+            return 0
+        caller._last_call = caller._last_call or LastCall()
+        return caller._last_call.note(self._record.name, arguments)
 
     def _fail(self, error_type: str, error_class: str | None) -> None:
         self._failed_by = None
@@ -124,7 +135,7 @@ class Tool(Scope):
         """A retry of the execution that failed the tool has succeeded, so the tool has too."""
         if retried == self._failed_by:
             self._failed_by, self._record.status = None, STATUS_UNSET
-            for key in _FAILURE:
+            for key in (*_FAILURE, names.ERROR_PROPAGATED):
                 self._record.attributes.pop(key, None)
 
     def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
@@ -138,14 +149,15 @@ class Tool(Scope):
         return value
 
     def _ending(self) -> None:
-        if names.TOOL_ARGUMENT_SHAPES not in self._record.attributes:
-            self._turn.last_call = (None, 0)
-        if self._totals is not None:
-            self._totals.add(_FAILED if self._record.status == STATUS_ERROR else _SUCCEEDED)
+        record = self._record
+        if names.TOOL_ARGUMENT_SHAPES not in record.attributes:
+            self._compare(None)
+        around = counting.enclosing(record.parent_id, self._parent)
+        counting.add(around, (1, int(record.status == STATUS_ERROR)), _TOOL_CALLS)
 
     def _ended(self) -> None:
-        denied = self._record.attributes.get(names.PERMISSION_DECISION) == "deny"
-        if self._recorder.settings.audit_events and not denied:
+        audited = self._recorder.settings.audit_events
+        if audited and self._record.attributes.get(names.PERMISSION_DECISION) != "deny":
             keys = (*_CALL, *_FAILURE, names.OUTCOME, names.RESULT_SHAPE)
             audit_events.emit(self, names.EVENT_TOOL_RESULT, keys, audit_events.result_of(self))
 
@@ -156,7 +168,7 @@ class _PartOfTool(Scope):
     def _tool(self) -> Tool | None:
         """The open tool call that this span belongs to. A subagent's work is not its tool's."""
         scope = self._parent
-        while scope is not None and scope._totals is self._totals:
+        while scope is not None and scope._KIND not in ("subagent", "interaction"):
             if isinstance(scope, Tool):
                 return scope if scope._is_open() else None
             scope = scope._parent
@@ -206,8 +218,8 @@ class Execution(_PartOfTool):
             return
         self._record.attributes[names.EXIT_CODE] = checked
         if not (checked == 0 if ok is None else ok):
-            error_type = exceptions.exit_type(checked)
-            self._fail(error_type, exceptions.error_class(error_type))
+            error_type = errors.exit_type(checked)
+            self._fail(error_type, errors.error_class(error_type))
 
     def _ending(self) -> None:
         record = self._record
@@ -216,6 +228,7 @@ class Execution(_PartOfTool):
             if tool is not None and (tool._failed_by or tool._record.status != STATUS_ERROR):
                 attributes = record.attributes
                 tool._fail(attributes[names.ERROR_TYPE], attributes.get(names.ERROR_CLASS))
+                tool._set(names.ERROR_PROPAGATED, attributes.get(names.ERROR_PROPAGATED))
                 tool._failed_by = record.span_id
         elif (retried := record.attributes.get(names.RETRY_OF)) and (tool := self._tool()):
             tool._absorb(retried)

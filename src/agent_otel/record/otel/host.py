@@ -13,13 +13,11 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.record import attributes, runtime
+from agent_otel.record import attributes
 from agent_otel.record.guard import report
 from agent_otel.record.propagation import carriers
 from agent_otel.record.propagation.carriers import SpanRef
-from agent_otel.version import __version__
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
@@ -32,28 +30,13 @@ _SHORTEST_FLUSH = 0.05
 
 # The provider that `configure()` installed, which is no host's.
 own_provider: trace.TracerProvider | None = None
-_checked: tuple[object, trace.Tracer | None] = (None, None)
 
 
-def has_no_provider() -> bool:
-    return type(trace.get_tracer_provider()) is trace.ProxyTracerProvider
-
-
-def tracer() -> trace.Tracer | None:
-    global _checked
-    if runtime.confine is not None:
-        return None
-    provider = trace.get_tracer_provider()
-    if provider is not _checked[0]:
-        absent = provider is own_provider or isinstance(provider, trace.NoOpTracerProvider)
-        if absent or has_no_provider():
-            _checked = (provider, None)
-        else:
-            from agent_otel.record import shadows
-
-            _checked = (provider, provider.get_tracer(names.SCOPE_NAME, __version__))
-            shadows.watch(provider)
-    return _checked[1]
+def provider() -> trace.TracerProvider | None:
+    """The host's own provider, if it has set one."""
+    found = trace.get_tracer_provider()
+    absent = type(found) in (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
+    return None if absent or found is own_provider else found
 
 
 def start(
@@ -88,10 +71,10 @@ def finish(span: trace.Span, record: records.Span, links_given: int, settings: S
     if getattr(span, "name", None) != record.name:
         span.update_name(record.name)
     span.set_attributes(record.attributes)
-    if record.content and settings.content == "export":
-        span.set_attributes(record.content)
+    if record.content:
+        span.set_attributes(settings.content.sent(record.content))
     # Past its limit the SDK evicts the oldest events, so the essential ones go last.
-    crowded = len(record.events) > settings.limits.events
+    crowded = len(record.events) > settings.event_count_limit
     for event in sorted(record.events, key=attributes.is_essential) if crowded else record.events:
         span.add_event(event.name, event.attributes, event.time)
     for link in record.links[links_given:]:
@@ -103,8 +86,8 @@ def finish(span: trace.Span, record: records.Span, links_given: int, settings: S
 
 def flush(timeout: float) -> bool:
     """Flush the host's provider. Its answer is all that we can know about its delivery."""
-    force_flush: Any = getattr(trace.get_tracer_provider(), "force_flush", None)
-    if tracer() is None or force_flush is None:
+    force_flush: Any = getattr(provider(), "force_flush", None)
+    if force_flush is None:
         return True
     answers: list[object] = []
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple, replace
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
@@ -16,34 +16,41 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.privacy import classify
-from agent_otel.record import context, runtime, shadows
+from agent_otel.record import context, runtime
 from agent_otel.record.guard import report
 from agent_otel.record.propagation import carriers
 from agent_otel.record.runtime import Recorder
+from agent_otel.record.usage import counting
+from agent_otel.semantics import dialects
+from agent_otel.semantics.calls import Call, same_calls
+from agent_otel.semantics.coerce import identifier
+from agent_otel.semantics.usage import NO_USAGE, usage_attributes
+
+if TYPE_CHECKING:
+    from agent_otel.record.kinds.model_calls import Model
 
 _LEAVES_THE_PROCESS = (trace.SpanKind.CLIENT, trace.SpanKind.PRODUCER)
 
 
 def sdk_provider() -> TracerProvider:
-    limits = runtime.recorder().settings.limits
+    settings = runtime.recorder().settings
     provider = TracerProvider(
         sampler=_SameSampler(),
         id_generator=_UnseededIds(),
         shutdown_on_exit=False,
         # Given in full, since the SDK raises on a malformed limit in the environment.
         span_limits=SpanLimits(
-            max_attributes=limits.attributes,
-            max_events=limits.events,
-            max_links=limits.links,
-            max_span_attributes=limits.attributes,
-            max_event_attributes=limits.attributes,
-            max_link_attributes=limits.attributes,
+            max_attributes=settings.attribute_count_limit,
+            max_events=settings.event_count_limit,
+            max_links=settings.link_count_limit,
+            max_span_attributes=settings.attribute_count_limit,
+            max_event_attributes=settings.attribute_count_limit,
+            max_link_attributes=settings.attribute_count_limit,
             max_attribute_length=SpanLimits.UNSET,
             max_span_attribute_length=SpanLimits.UNSET,
         ),
     )
-    provider.add_span_processor(_JournalProcessor())
-    shadows.watch(provider)
+    provider.add_span_processor(JournalProcessor(hosted=False))
     return provider
 
 
@@ -85,47 +92,128 @@ class _SameSampler(Sampler):
         return names.SCOPE_NAME
 
 
-class _JournalProcessor(SpanProcessor):
-    def __init__(self) -> None:
-        # For each open span, the recorder that has its start, and its turn's ids and owner.
-        self._open: dict[int, tuple[Recorder, dict[str, Any], str | None]] = {}
+class OtherSpan:
+    """Another library's open span, with what counting needs of one of ours."""
+
+    _MAY_BE_A_CALL = True
+
+    def __init__(self, span: Span, recorder: Recorder, parent_context: Context | None) -> None:
+        self.span, self.recorder = span, recorder
+        self.span_id = trace.format_span_id(span.context.span_id)
+        self.parent_id = trace.format_span_id(span.parent.span_id) if span.parent else None
+        self.parent = counting.other_spans.get(self.parent_id)
+        # Our nearest span around it.
+        scope = context.scope_around(parent_context)
+        in_trace = scope and scope.trace_id == trace.format_trace_id(span.context.trace_id)
+        self.scope = scope if in_trace else None
+        self._KIND = _read(span, self.span_id)[0]
+        self._totals: list[Any] | None = None
+        self._calls: dict[Call, None] | None = None
+        self._call: Call | None = None
+
+    def will_report(self, model: Model, call: Call) -> bool:
+        """Whether this span, once it ends, is likely to hold the usage of one of ours."""
+        attributes = self.span.attributes or {}
+        kind, theirs = _read(self.span, self.span_id)
+        if kind != "model" and names.REQUEST_MODEL not in attributes:
+            return False
+        if theirs.ids or theirs.usage != NO_USAGE:
+            return bool(same_calls(call, [theirs] * self._is_nested(model), [theirs]))
+        # The span of a stream that was made before our block says nothing until it closes.
+        ours = model._record.attributes
+        asked = (ours.get(names.REQUEST_MODEL), ours.get(names.RESPONSE_MODEL))
+        encloses = self in counting.enclosing(model._record.parent_id, model._parent)
+        same_model = attributes.get(names.REQUEST_MODEL, "") in asked
+        return self.scope is model or (same_model and (encloses or names.REQUEST_STREAM in ours))
+
+    def _is_nested(self, model: Model) -> bool:
+        return self.scope is model or self.span_id == model._record.parent_id
+
+    def count(self, record: records.Span, span: ReadableSpan, *, hosted: bool) -> None:
+        kind, call = _read(span, self.span_id)
+        if hosted and names.COST not in record.attributes:
+            # Our own span may be the only one to send the cost under our name.
+            call.usage = replace(call.usage, cost_usd=None)
+        observed, scope = call.usage, self.scope
+        if scope is None and self._totals is None:
+            counting.reported_outside.extend(call.ids if observed != NO_USAGE else ())
+        elif kind == "model" or observed != NO_USAGE:
+            around = counting.enclosing(self.parent_id, scope)
+            same: list[Call] = []
+            if kind == "model":
+                by_id = scope._turn.calls if scope else {}
+                adds, same = counting.count_call(self, call, around, by_id)
+            else:
+                adds = counting.count_total(self, observed, around)
+            timed = kind == "model" and not same and not (scope and scope._KIND == "model")
+            record.counted = records.Counted(astuple(adds), [each.span_id for each in same], timed)
+            if adds == observed:
+                record.attributes |= usage_attributes(adds)
+            elif not any(each.exported_elsewhere for each in same):
+                counting.restate(record, observed, adds, dialects.USAGE_KEYS)
+
+
+class JournalProcessor(SpanProcessor):
+    """A `hosted` one sees the spans of the host's provider, and keeps only those with usage."""
+
+    def __init__(self, *, hosted: bool) -> None:
+        self._hosted = hosted
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             recorder = runtime.recorder()
-            scope = context.scope_around(parent_context)
-            ids = span.get_span_context()
-            identity, owner = {}, None
-            if scope is not None and scope.trace_id == trace.format_trace_id(ids.trace_id):
-                identity = scope._turn.identity
-                owner = scope._turn.owner_under(recorder)
-            self._open[ids.span_id] = (recorder, identity, owner)
-            recorder.sink.write(_start(span, recorder, identity, owner))
+            if recorder.enabled and not (self._hosted and names.KIND in (span.attributes or {})):
+                other = OtherSpan(span, recorder, parent_context)
+                counting.other_spans[other.span_id] = other
+                if other.scope is not None:
+                    other.scope._turn.other_spans[other] = None
+                if not self._hosted:
+                    recorder.sink.write(_start(span, other))
         except Exception as error:
             report("another library's span", error)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            opened = self._open.pop(span.context.span_id, None)
-            if opened is not None and not opened[0].inherited:
-                sink = opened[0].sink
-                sink.write(_finished(span, *opened))
+            other = counting.other_spans.pop(trace.format_span_id(span.context.span_id), None)
+            if other is None or other.recorder.inherited:
+                return
+            scope, sink, hosted = other.scope, other.recorder.sink, self._hosted
+            if scope is not None:
+                del scope._turn.other_spans[other]
+            if hosted and not any(key.startswith("gen_ai.usage.") for key in span.attributes or ()):
+                return
+            record = _finished(span, other)
+            other.count(record, span, hosted=hosted)
+            if not hosted:
+                sink.write(record)
                 is_root = span.parent is None or span.parent.is_remote
                 if is_root and span.kind not in _LEAVES_THE_PROCESS:
                     sink.turn_ended()  # A request's span ends after the turn that it holds.
+            elif scope is not None:
+                record.hosted, record.attributes[names.ANCESTOR_ID] = True, scope.span_id
+                sink.write(record)
         except Exception as error:
             report("another library's span", error)
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         recorder = runtime.recorder()
-        return not recorder.enabled or recorder.sink.flush(timeout_millis / 1000)
+        return self._hosted or not recorder.enabled or recorder.sink.flush(timeout_millis / 1000)
 
 
-def _start(
-    span: ReadableSpan, recorder: Recorder, identity: dict[str, Any], owner: str | None
-) -> records.Start:
-    ids = carriers.of_span_context(span.context)
+def _read(span: ReadableSpan, span_id: str) -> tuple[str, Call]:
+    """Its kind, and the call that it reports so far if it is one."""
+    attributes = dict(span.attributes or {})
+    keys = dialects.keys_among(tuple(attributes))
+    usage = dialects.usage_in(attributes, keys.usage) or NO_USAGE
+    response_id = identifier(attributes.get(names.RESPONSE_ID))
+    call = Call(span_id, usage, [response_id] if response_id else (), span.instrumentation_scope)
+    return dialects.kind_of(span.name, attributes, keys), call
+
+
+def _start(span: ReadableSpan, other: OtherSpan) -> records.Start:
+    ids, recorder = carriers.of_span_context(span.context), other.recorder
     assert ids is not None
+    turn = other.scope._turn if other.scope else None
     clean, scope = recorder.clean, span.instrumentation_scope
     content: dict[str, Any] = {}
     attributes = _structure(span.attributes, recorder, content)
@@ -137,26 +225,25 @@ def _start(
     return records.Start(
         ids.trace_id,
         ids.span_id,
-        trace.format_span_id(span.parent.span_id) if span.parent else None,
+        other.parent_id,
         classify.name(clean.name(span.name), clean),
         int(span.start_time or 0),
-        {**identity, **attributes},
+        {**turn.identity, **attributes} if turn else attributes,
         span.kind.value + 1,
         ids.flags,
         ids.trace_state,
         remote_parent=bool(span.parent and span.parent.is_remote),
-        owner=owner,
+        owner=turn.owner_under(recorder) if turn else None,
         scope=(clean.name(scope.name), clean.name(scope.version or "")) if scope else ("", ""),
         links=links,
         content=content or None,
     )
 
 
-def _finished(
-    span: ReadableSpan, recorder: Recorder, identity: dict[str, Any], owner: str | None
-) -> records.Span:
+def _finished(span: ReadableSpan, other: OtherSpan) -> records.Span:
+    recorder = other.recorder
     record = records.Span(
-        **asdict(_start(span, recorder, identity, owner)),
+        **asdict(_start(span, other)),
         end=int(span.end_time or 0),
         status=span.status.status_code.value,
         shared=span.kind in _LEAVES_THE_PROCESS and names.OPERATION not in (span.attributes or {}),

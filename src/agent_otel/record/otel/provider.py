@@ -1,6 +1,6 @@
-"""The global tracer provider that `configure()` installs, so that other libraries' spans are kept.
+"""The global tracer provider: the host's, or ours, which `configure()` installs.
 
-It imports the SDK only when one of them asks for a tracer.
+Ours keeps other libraries' spans, and imports the SDK only when one of them asks for a tracer.
 """
 
 from __future__ import annotations
@@ -10,7 +10,12 @@ from typing import Any
 
 from opentelemetry import trace
 
+from agent_otel import conventions as names
+from agent_otel.record import runtime
 from agent_otel.record.otel import host
+from agent_otel.version import __version__
+
+_checked: tuple[object, trace.Tracer | None] = (None, None)
 
 
 class JournalProvider(trace.TracerProvider):
@@ -37,8 +42,23 @@ class JournalProvider(trace.TracerProvider):
             return self._sdk
 
 
+def host_tracer() -> trace.Tracer | None:
+    """The tracer for our spans, if the host has a provider. We then watch its other spans too."""
+    global _checked
+    provider = None if runtime.confine else host.provider()
+    if provider is None:
+        return None
+    if provider is not _checked[0]:
+        from agent_otel.record.otel.processor import JournalProcessor
+
+        _checked = (provider, provider.get_tracer(names.SCOPE_NAME, __version__))
+        if add := getattr(provider, "add_span_processor", None):
+            add(JournalProcessor(hosted=True))
+    return _checked[1]
+
+
 def take_global_slot() -> None:
     """Become the global provider, unless the host has one."""
-    if host.has_no_provider():
+    if type(trace.get_tracer_provider()) is trace.ProxyTracerProvider:
         host.own_provider = JournalProvider()
         trace.set_tracer_provider(host.own_provider)

@@ -111,7 +111,7 @@ class Carried:
         return _arrive, (self.__function, parents.outgoing(self.__inside), variables)
 
 
-context.boundaries.add(Carried.__call__.__code__)
+context.boundaries.add(id(Carried.__call__.__code__))
 
 
 def _arrive(

@@ -78,8 +78,8 @@ def leaving(scope: Scope, origin: SpanRef) -> SpanRef:
     """Give `origin`, which is `scope` or lies within it, the ids that another process needs."""
     scope._share()
     turn = scope._turn
-    # Codex ignores a `traceparent` that has the random-id flag, which a host's SDK sets. So it
-    # goes out only if it came in, and then W3C requires it.
+    # Some programs ignore a `traceparent` that has the random-id flag, which a host's SDK sets.
+    # So it goes out only if it came in, and then W3C requires it.
     flags = origin.flags if turn.remote else origin.flags & FLAG_SAMPLED
     prompt_id, session_id = turn.identity[names.PROMPT_ID], turn.identity.get(names.SESSION_ID)
     return replace(origin, flags=flags, prompt_id=prompt_id, session_id=session_id)

@@ -33,8 +33,13 @@ _POOL_METHODS = (
 Advice = Callable[..., Any]
 
 
-@functools.cache
 def install() -> None:
+    if runtime.propagating():
+        _install()
+
+
+@functools.cache
+def _install() -> None:
     _advise("subprocess", "Popen", __init__=_spawn)
     _advise("threading", "Thread", start=_start_thread)
     _advise("concurrent.futures.thread", "ThreadPoolExecutor", submit=_submit)

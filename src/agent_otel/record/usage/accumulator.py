@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR
-from agent_otel.record import exceptions
 from agent_otel.record.guard import report
 from agent_otel.record.usage.fields import fields, label
 from agent_otel.record.usage.providers.detect import shape_of
 from agent_otel.record.usage.response import Counts, ResponseParser
+from agent_otel.semantics import errors
 
 if TYPE_CHECKING:
     from agent_otel.record.kinds.model_calls import Model
@@ -101,11 +101,10 @@ class Accumulator:
                 call._set(names.USAGE.get(field, names.COST), amount)
         self._counted = counts
 
-    def uncounted(self) -> Counts:
-        """What has been read since the last `count`, which from now on is counted too."""
+    def counts_if_grown(self) -> Counts:
+        """All the counts, if more has been read since they were last taken."""
         before, self._counted = self._counted, self._counts()
-        more = {field: n - before.get(field, 0) for field, n in self._counted.items()}
-        return {field: amount for field, amount in more.items() if amount > 0}
+        return {} if self._counted == before else self._counted
 
     def conclude(self, call: Model) -> None:
         """Put all the rest on the span, which is ending."""
@@ -122,7 +121,7 @@ class Accumulator:
         for answer in self.answers:
             _describe(call, answer)
         if self.answers and (error := self.answers[-1].error) and record.status != STATUS_ERROR:
-            call._fail(error, exceptions.error_class(error))
+            call._fail(error, errors.error_class(error))
         if self.keeps_text and (messages := self._messages()):
             call._capture(names.OUTPUT_MESSAGES, messages)
 
@@ -160,7 +159,7 @@ def _describe(call: Model, answer: ResponseParser) -> None:
     call._label(names.RESPONSE_MODEL, answer.model)
     reasons = (label(reason) for _, reason in sorted(answer.finish_reasons.items()))
     call._labels(names.FINISH_REASONS, [reason for reason in reasons if reason])
-    call._shadowed |= answer.will_be_traced()
+    call._elsewhere |= answer.will_be_traced()
     if names.PROVIDER not in attributes:
         call._label(names.PROVIDER, answer.provider)
     if answer.model and call._record.name == call._TITLE:

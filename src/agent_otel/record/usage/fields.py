@@ -32,14 +32,6 @@ def items(value: Any) -> list[Any] | tuple[Any, ...]:
     return value if type(value) is list or isinstance(value, list | tuple) else ()
 
 
-def count(value: Any) -> int | None:
-    if value is None:
-        return None
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    return value if type(value) is int and 0 <= value < 2**53 else None
-
-
 def total(*counts: int | None) -> int | None:
     """The sum of the counts that are known, and unknown if none is."""
     known = [number for number in counts if number is not None]

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from agent_otel.record.checks import is_mock
-from agent_otel.record.guard import report
+from agent_otel.record.guard import log, report
 from agent_otel.record.usage.accumulator import Accumulator, Reader
 from agent_otel.record.usage.providers.native import Converse
 
@@ -282,3 +282,24 @@ def _proxy_for(kind: type) -> type[StreamProxy]:
     known = _PROTOCOLS | (_LITELLM if kind.__module__.startswith("litellm.") else {})
     protocols = {name: method for name, method in known.items() if hasattr(kind, name)}
     return type(kind.__name__, (StreamProxy,), {"__slots__": (), **protocols})
+
+
+def take(call: Model, accumulator: Accumulator, value: Any, step: str | None) -> Any:
+    """`step` is the method that the harness called, or None for a function's return value."""
+    if read(accumulator.readers[0], value):
+        accumulator.broke = None
+        accumulator.count(call)
+    elif step is None and accumulator.open_readers():
+        # The function wrapped its stream itself, and returned it or something that holds it.
+        call._handed_on = True
+    elif is_pending(value) or (step == "stream()" and may_stream(value)):
+        return PendingResponse(call, accumulator).wrap(value)
+    elif step and value is not None:
+        say_no_usage(f"the {type(value).__name__} given to {step}")
+    return value
+
+
+@functools.lru_cache(maxsize=64)
+def say_no_usage(where: str) -> None:
+    # Not an error in strict mode, where a test's proxy for the model may answer with anything.
+    log.warning("agent-otel found no usage in %s; give the counts to usage()", where)

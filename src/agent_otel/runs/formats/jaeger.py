@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
 from agent_otel.journal.records import Attributes, Event
-from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.coerce import flag, mappings, text
+from agent_otel.runs.formats.base import Format
+from agent_otel.runs.formats.json_values import Source
 from agent_otel.runs.formats.otlp import span_kind
-from agent_otel.runs.spans import NO_EXTRAS, Extras, Span
+from agent_otel.runs.spans import NO_EXTRAS, Extras, Origin, Span
+from agent_otel.semantics.coerce import flag, mappings, text
+
+if TYPE_CHECKING:
+    from agent_otel.runs.builder import RunBuilder
 
 _Microseconds = Annotated[int, msgspec.Meta(ge=0, le=2**62 // 1000)]
 
@@ -100,7 +104,7 @@ def _span(span: _Span, process: _Process, builder: RunBuilder) -> Span:
         (span.startTime + span.duration) * 1000,
         "error" if failed else "ok",
         tags,
-        builder.origin("jaeger", resource, (name or "", version or "")),
+        builder.origin(Origin("jaeger"), resource, (name or "", version or "")),
         events,
         extras=Extras(kind) if builder.detail else NO_EXTRAS,
     )
@@ -113,3 +117,10 @@ def _tags(tags: list[_Tag] | None) -> Attributes:
 def _hex(value: str, length: int) -> str:
     """Jaeger leaves out leading zeros."""
     return value.lower().zfill(length)
+
+
+def read_file(source: Source, builder: RunBuilder) -> None:
+    source.documents(lambda document: read(document, builder))
+
+
+FORMAT = Format("Jaeger's JSON", recognises, read_file)

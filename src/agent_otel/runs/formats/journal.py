@@ -3,34 +3,25 @@
 from __future__ import annotations
 
 import os
-import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-
-import msgspec
+from typing import TYPE_CHECKING, Any
 
 from agent_otel.conventions import UNFINISHED
 from agent_otel.journal import folders, locks, reader, records
-from agent_otel.runs import dialects
-from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.coerce import counted
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError, counted
+from agent_otel.privacy.policy import ContentPolicy
+from agent_otel.runs.formats.base import Format
+from agent_otel.runs.formats.json_values import Source
 from agent_otel.runs.spans import NO_EXTRAS, Extras, Origin, Span
 
-is_data_file = re.compile(rf"[^.]+\.\d{{6}}{re.escape(folders.SUFFIX)}").fullmatch
+if TYPE_CHECKING:
+    from agent_otel.runs.builder import RunBuilder
 
 
-class _Opened(msgspec.Struct, tag="start", gc=False):
-    """Most spans end, so the rest of a start record is decoded only for those that did not."""
-
-    span_id: str
-
-
-_decode = msgspec.json.Decoder(
-    _Opened | records.Span | records.Log | records.Point | records.Header
-).decode
+_parse = reader.parser(reader.Opened | records.Span | records.Log | records.Point | records.Header)
 
 
 class _Writer:
@@ -60,7 +51,6 @@ class JournalReader:
     def __init__(self, builder: RunBuilder) -> None:
         self._builder = builder
         self._writers: dict[str, _Writer] = {}
-        self._origins: dict[bytes, Origin] = {}
 
     def read_files(self, files: Iterable[Path]) -> None:
         for file in sorted(files):
@@ -81,13 +71,8 @@ class JournalReader:
         broken = 0
         rest = iter(lines)
         for line in chain([next(rest, b"").removeprefix(BOM_UTF8)], rest):
-            try:
-                record = _decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                _check_version(line, where)
-                broken += line.endswith(b"\n") and not line.isspace()
-                continue
-            if type(record) is _Opened:
+            record = _parse(line)
+            if type(record) is reader.Opened:
                 opened[record.span_id] = line
             elif type(record) is records.Span:
                 opened.pop(record.span_id, None)
@@ -100,10 +85,13 @@ class JournalReader:
                 builder.add_point(record, screened=True)
             else:
                 _check_version(line, where)
-                exportable = record.content == "export"
-                writer.origin = Origin(
-                    "journal", record.resource, None, record.worktree, exportable
-                )
+                if record is None:
+                    broken += line.endswith(b"\n") and not line.isspace()
+                else:
+                    policy = ContentPolicy(record.content)
+                    writer.origin = Origin(
+                        "journal", record.resource, None, record.worktree, policy, record.writer
+                    )
         if broken:
             builder.notices.append(f"{where}: skipped {counted(broken, 'damaged line')}.")
 
@@ -125,8 +113,7 @@ class JournalReader:
 
     def _span(self, record: records.Span, origin: Origin) -> Span:
         if record.scope or record.resource:
-            origin = dialects.origin(origin, record.resource or origin.resource, record.scope)
-            origin = self._origins.setdefault(records.encode(origin), origin)
+            origin = self._builder.origin(origin, record.resource or origin.resource, record.scope)
         span = Span(
             record.trace_id,
             record.span_id,
@@ -139,6 +126,7 @@ class JournalReader:
             origin,
             record.events or (),
         )
+        span.counted = record.counted
         if self._builder.detail:
             span.content = record.content
             extras = Extras(record.kind, record.links or (), record.remote_parent, record.nested)
@@ -151,5 +139,15 @@ def _check_version(line: bytes, where: str) -> None:
         reader.parse_header(line, where)
     except reader.JournalError as error:
         raise SourceError(str(error)) from None
-    except RecursionError:
-        return
+
+
+def _recognises(value: dict[str, Any]) -> bool:
+    is_span = value.get("type") in ("start", "span") and "parent_id" in value
+    return is_span or value.get("format") == records.FORMAT
+
+
+def _read(source: Source, builder: RunBuilder) -> None:
+    builder.journal.read(source.lines(), source.name, source.file)
+
+
+FORMAT = Format("a journal", _recognises, _read)

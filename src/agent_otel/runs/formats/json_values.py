@@ -10,14 +10,16 @@ import io
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import itemgetter
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
 
 # A line or a laid-out document is held in memory whole, at several times its size.
 MAX_DOCUMENT_BYTES = 256 << 20
@@ -33,11 +35,17 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _OTHER_FILES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
+class UnknownFormat(SourceError):
+    """The file holds no run that we read. In a folder, it is passed over."""
+
+
 class Source:
     """A file or a pipe, read once. `head` shows what is coming without using it up."""
 
-    def __init__(self, stream: io.BufferedReader, name: str) -> None:
-        self.name = name
+    def __init__(self, stream: io.BufferedReader, name: str, file: Path | None = None) -> None:
+        self.name, self.file = name, file
+        # What was passed over: events, by their type, and lines that are not JSON.
+        self.unknown: Counter[str] = Counter()
         self.skipped = 0
         # The number of a last line that ends in the middle of a value.
         self.cut_at: int | None = None
@@ -51,11 +59,11 @@ class Source:
             self._stream = io.BytesIO(stream.read().decode(encoding, errors="replace").encode())
         self._block = io.BytesIO()
         self._lines = enumerate(chain.from_iterable(self._blocks()), 1)
-        self._ahead: list[tuple[int, Any]] = []
+        # The values that `head` has shown, each with its line number.
+        self.ahead: list[tuple[int, Any]] = []
 
-    @property
-    def has_values(self) -> bool:
-        return bool(self._ahead)
+    def unknown_format(self, cause: str) -> UnknownFormat:
+        return UnknownFormat(f"{self.name}: {cause}")
 
     def error(self, line: int, cause: str) -> SourceError:
         return SourceError(f"{self.name}:{line}: {cause}")
@@ -64,23 +72,32 @@ class Source:
         """The first values, for as long as the caller keeps asking."""
         for number, line in self._lines:
             found = self._repair(number, line)
-            self._ahead += found
+            self.ahead += found
             yield from map(itemgetter(1), found)
 
     def values(self, shape: Any = dict) -> Iterator[tuple[int, Any]]:
         """Each value with its line number, as `shape`. The items of an array count as values."""
         decode = msgspec.json.Decoder(shape).decode
-        yield from self._converted(self._ahead, shape)
-        self._ahead = []
+        yield from self._converted(self.ahead, shape)
+        self.ahead = []
         for number, line in self._lines:
             try:
                 yield number, decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 yield from self._converted(self._repair(number, line), shape)
 
+    def documents(self, read: Callable[[Any], bool], shape: Any = dict) -> None:
+        """Give each value to `read`, which says if it knows it, and may raise `ValueError`."""
+        for line, document in self.values(shape):
+            try:
+                if not read(document):
+                    self.unknown["(none)"] += 1
+            except (ValueError, RecursionError) as error:
+                raise self.error(line, explained(error)) from None
+
     def lines(self) -> Iterator[bytes]:
         """The lines themselves, for a format that has its own rules about broken ones."""
-        ahead = [msgspec.json.encode(value) + b"\n" for _, value in self._ahead]
+        ahead = [msgspec.json.encode(value) + b"\n" for _, value in self.ahead]
         return chain(ahead, map(itemgetter(1), self._lines))
 
     def _blocks(self) -> Iterator[IO[bytes]]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,10 +16,15 @@ from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import classify
-from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.coerce import first, integer, number, text, timestamp
 from agent_otel.runs.formats import otlp_shapes as wire
+from agent_otel.runs.formats.base import Format
+from agent_otel.runs.formats.json_values import Source
 from agent_otel.runs.spans import Extras, Origin, Span
+from agent_otel.runs.times import timestamp
+from agent_otel.semantics.coerce import first, integer, mapping, number, text
+
+if TYPE_CHECKING:
+    from agent_otel.runs.builder import RunBuilder
 
 _SIGNALS = frozenset({"resourceSpans", "batches", "resourceLogs", "resourceMetrics"})
 _SNAKE_SIGNALS = frozenset({"resource_spans", "resource_logs", "resource_metrics"})
@@ -37,9 +42,10 @@ def recognises(value: dict[str, Any]) -> bool:
     return not (_SIGNALS | _SNAKE_SIGNALS).isdisjoint(_unwrapped(value))
 
 
-def is_plain(value: dict[str, Any]) -> bool:
-    """Whether a document decodes straight into `wire.Document`, which is much quicker."""
-    return not _SIGNALS.isdisjoint(value)
+def read_file(source: Source, builder: RunBuilder) -> None:
+    # A plain document decodes straight into its shape, which is much quicker.
+    is_plain = all(not _SIGNALS.isdisjoint(mapping(value)) for _, value in source.ahead[-1:])
+    source.documents(lambda each: read(each, builder), wire.Document if is_plain else dict)
 
 
 def read(document: dict[str, Any] | wire.Document, builder: RunBuilder) -> bool:
@@ -51,7 +57,7 @@ def read(document: dict[str, Any] | wire.Document, builder: RunBuilder) -> bool:
         for span in scope.spans or ():
             builder.add(_span(span, origin, builder))
         for log in scope.log_records or ():
-            builder.add_log(_log(log, origin))
+            builder.add_log(_log(log, origin, builder.log_prefixes))
         for metric in scope.metrics or ():
             for point in _points(metric, origin):
                 builder.add_point(point)
@@ -96,7 +102,7 @@ def _scopes(
             for scope in spans or group.scope_logs or group.scope_metrics or ():
                 library = scope.scope or scope.instrumentation_library or wire.Library()
                 named = (library.name or "", library.version or "")
-                yield builder.origin("otlp", resource, named), scope
+                yield builder.origin(Origin("otlp"), resource, named), scope
 
 
 def _span(span: wire.Span, origin: Origin, builder: RunBuilder) -> Span:
@@ -191,12 +197,11 @@ def _value(value: wire.Value) -> Any:
     return value.bytes_value or value.string_value
 
 
-def _log(log: wire.Log, origin: Origin) -> Log:
+def _log(log: wire.Log, origin: Origin, prefixes: tuple[str, ...]) -> Log:
     attributes, body = _attributes(log.attributes), _value(log.body) if log.body else None
     name = text(attributes.get("event.name") or log.event_name) or "log"
-    # Claude Code's `event.name` lacks the prefix that the body has.
-    if f"claude_code.{name}" in (body, log.event_name):
-        name = f"claude_code.{name}"
+    # A client's `event.name` may lack the prefix that the body has.
+    name = next((p + name for p in prefixes if p + name in (body, log.event_name)), name)
     severity = integer(log.severity_number)
     if not severity:
         word = str(log.severity_number or log.severity_text).upper()
@@ -224,3 +229,6 @@ def _points(metric: wire.Metric, origin: Origin) -> Iterator[Point]:
                 resource=origin.resource,
                 monotonic=bool(data.is_monotonic),
             )
+
+
+FORMAT = Format("OTLP/JSON", recognises, read_file)

@@ -5,18 +5,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from sys import intern
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec.structs import astuple
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
-from agent_otel.runs import dialects
-from agent_otel.runs.builder import RunBuilder, read_ours
-from agent_otel.runs.coerce import integer, text, timestamp
+from agent_otel.runs import columns
+from agent_otel.runs.formats.base import Format
 from agent_otel.runs.formats.json_values import Source, explained
-from agent_otel.runs.spans import Origin, Span, Usage
+from agent_otel.runs.spans import Origin, Span
+from agent_otel.runs.times import timestamp
+from agent_otel.semantics import dialects
+from agent_otel.semantics.coerce import integer, text
+from agent_otel.semantics.usage import Usage
+
+if TYPE_CHECKING:
+    from agent_otel.runs.builder import RunBuilder
 
 _ORIGIN = Origin("portable")
 _SYNTHETIC = Origin("portable", synthetic=True)
@@ -161,8 +167,8 @@ def _check_time(field: str, given: str | None, read: int | None) -> None:
 
 def _read_conventions(span: Span) -> None:
     span.attributes[names.KIND] = span.kind
-    read_ours(span)
-    span.usage = dialects.usage_in(span.attributes)
+    columns.read_ours(span)
+    span.usage = dialects.usage_in(span.attributes, dialects.keys_among((*span.attributes,)).usage)
 
 
 def _read_usage(span: Span) -> None:
@@ -170,3 +176,6 @@ def _read_usage(span: Span) -> None:
         span.usage = Usage(*astuple(msgspec.convert(span.attributes, _Counts, strict=False)))
     except msgspec.ValidationError as error:
         raise ValueError(explained(error)) from None
+
+
+FORMAT = Format("the portable format", recognises, read)

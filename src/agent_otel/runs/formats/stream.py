@@ -7,12 +7,19 @@ into `content`.
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from agent_otel import conventions as names
 from agent_otel.runs.spans import Origin, Span
+from agent_otel.semantics import errors
+from agent_otel.semantics.coerce import text
+from agent_otel.semantics.repeats import LastCall, fingerprint
+
+if TYPE_CHECKING:
+    from agent_otel.runs.builder import RunBuilder
+    from agent_otel.runs.formats.json_values import Source
 
 _VERBS = {"model": "chat", "tool": "execute_tool"}
 
@@ -41,7 +48,8 @@ def derived_id(length: int, *parts: object) -> str:
 class StreamReader:
     """Calls `ended` with each span once nothing more can be learnt about it."""
 
-    FORMAT: ClassVar[str]
+    NAME: ClassVar[str]
+    recognises: ClassVar[Any]
 
     def __init__(
         self,
@@ -54,12 +62,12 @@ class StreamReader:
         self._started = started
         self._parent = parent
         self._sessions = sessions
-        self._origin = Origin(self.FORMAT, {"service.name": self.FORMAT})
+        self._origin = Origin(self.NAME, {"service.name": self.NAME})
         self._session_id: str | None = None
         self._timing: str | None = None
         self._turn: Span | None = None
-        self._last_call: tuple[str, str, Any] | None = None
-        self._repeats = 0
+        # By the id of the turn or the tool call that makes them.
+        self._last_calls: defaultdict[str, LastCall] = defaultdict(LastCall)
         self._next_id = 0
         # The time of the event in hand, and the latest of any.
         self._now: int | None = None
@@ -70,7 +78,11 @@ class StreamReader:
         raise NotImplementedError
 
     def finish(self, at: int | None = None) -> None:
-        """The stream is over. Whatever is still open is unfinished."""
+        self._set_time(at, "arrival")
+        self._cut_off()
+
+    def _cut_off(self) -> None:
+        """Close whatever is still open, as unfinished."""
         raise NotImplementedError
 
     def _set_time(self, time: int | None, timing: str) -> None:
@@ -83,14 +95,15 @@ class StreamReader:
     def _open_turn(self, seed: object = None) -> Span:
         self._sessions.turns[self._session_id] += 1
         seed = seed or self._sessions.turns[self._session_id]
-        trace_id = derived_id(32, self.FORMAT, self._session_id, seed, self._parent)
+        trace_id = derived_id(32, self.NAME, self._session_id, seed, self._parent)
         self._next_id = int(trace_id[:12], 16) << 16
-        self._last_call = None
+        self._last_calls.clear()
+
         # A turn takes its ids from above, as any span does.
         trace_id, parent_id, prompt_id = self._parent or (trace_id, "", None)
         above = Span(trace_id, parent_id, None, "", None, None, "ok", {}, self._origin)
         above.prompt_id, above.session_id = prompt_id, self._session_id
-        self._turn = self._open(above, "interaction", self.FORMAT, self._now)
+        self._turn = self._open(above, "interaction", self.NAME, self._now)
         self._turn.attributes[names.MESSAGES] = 0
         return self._turn
 
@@ -136,11 +149,9 @@ class StreamReader:
         self, parent: Span, name: str, arguments: Any, start: int | None, *, compared: bool = True
     ) -> Span:
         tool = self._open(parent, "tool", name, start)
-        call = (name, parent.span_id, arguments)
-        if compared and arguments and call == self._last_call:
-            tool.attributes[names.TOOL_REPEATS] = self._repeats = self._repeats + 1
-        else:
-            self._last_call, self._repeats = call, 0
+        last = self._last_calls[parent.span_id]
+        if repeats := last.note(name, fingerprint(arguments) if compared else None):
+            tool.attributes[names.TOOL_REPEATS] = repeats
         if arguments:
             tool.content = {names.TOOL_ARGUMENTS: arguments}
         return tool
@@ -152,6 +163,49 @@ class StreamReader:
     def _abandon(self, span: Span) -> None:
         span.state = "unfinished"
         self._close(span, self._latest)
+
+
+class Streams:
+    """Hands each event to its client's reader, as one script's output may hold several streams."""
+
+    def __init__(
+        self,
+        readers: Iterable[type[StreamReader]],
+        ended: Callable[[Span], None],
+        started: Callable[[Span], None] | None = None,
+        parent: Parent | None = None,
+    ) -> None:
+        self._hooks = (ended, started, parent)
+        self._sessions = {kind: Sessions() for kind in readers}
+        self._readers: dict[type[StreamReader], StreamReader] = {}
+        self._current: StreamReader | None = None
+
+    def feed(self, event: dict[str, Any], arrived: int | None = None) -> str | None:
+        """As a reader's. `arrived` gives the event a time, in place of any that it states."""
+        reader = self._current
+        unknown = reader.feed(event, arrived) if reader else str(event.get("type") or "(none)")
+        if unknown is None:
+            return None
+        kind = next((kind for kind in self._sessions if kind.recognises(event)), None)
+        if kind is None or kind is type(reader):
+            return unknown
+        self._current = self._readers.get(kind) or kind(*self._hooks, self._sessions[kind])
+        self._readers[kind] = self._current
+        return self._current.feed(event, arrived)
+
+    def finish(self, at: int | None = None) -> None:
+        """The file or the output is over. Whatever is still open is unfinished."""
+        for reader in self._readers.values():
+            reader.finish(at)
+        self._readers, self._current = {}, None
+
+
+def read(source: Source, builder: RunBuilder) -> None:
+    feed = builder.streams.feed
+    for _, event in source.values():
+        if (unknown := feed(event)) is not None:
+            source.unknown[unknown] += 1
+    builder.streams.finish()
 
 
 def reply(turn: Span, said: object) -> None:
@@ -180,15 +234,23 @@ def fail(span: Span, error_type: str, message: object = None) -> None:
 def exited(span: Span, code: int) -> None:
     span.exit_code = code
     if code:
-        fail(span, f"exit_{code}")
-        span.attributes[names.ERROR_CLASS] = "process_exit"
+        fail(span, errors.exit_type(code))
+        span.attributes[names.ERROR_CLASS] = errors.error_class(errors.exit_type(code))
 
 
 def deny(tool: Span) -> None:
-    """A denial is the permission system at work, though both clients report it as an error."""
+    """A denial is the permission system at work, though clients report it as an error."""
     tool.status, tool.permission = "ok", "deny"
     tool.attributes.pop(names.ERROR_TYPE, None)
 
 
 def retried(turn: Span) -> None:
     turn.attributes[names.RETRIES] = turn.attributes.get(names.RETRIES, 0) + 1
+
+
+def decider(source: object) -> str | None:
+    """Who decided on a permission, in our words."""
+    word = text(source)
+    if word is None or word == "unknown":
+        return None
+    return "user" if word.startswith("user") else "rule" if word == "config" else word

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 
 from agent_otel.runs import prices
-from agent_otel.runs.coerce import tidied
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.report.figures import (
@@ -24,14 +23,11 @@ from agent_otel.runs.report.figures import (
     plus,
 )
 from agent_otel.runs.report.spending import Ledger
-from agent_otel.runs.spans import Turn, Usage, total_usage
-from agent_otel.runs.summary import NOT_STATED, Summary, summary_of
+from agent_otel.runs.spans import Turn
+from agent_otel.runs.summary import Summary, summary_of
 from agent_otel.runs.timing import TimeSplit
-
-# Turns that are not over, or whose outcome nobody stated, say nothing about completion.
-_UNDECIDED: Final = frozenset({"running", "suspended", NOT_STATED})
-# Outcomes that a turn gets even if its harness never states one.
-_UNASKED: Final = frozenset({"failed", "cancelled", "unfinished"})
+from agent_otel.semantics.outcomes import UNDECIDED, completion
+from agent_otel.semantics.usage import Usage, tidied, total_usage
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -50,7 +46,8 @@ class Report(msgspec.Struct, kw_only=True):
     reviews: list[Count]
     # Its turns are the completed ones.
     completion_rate: Value
-    completion_rate_after_review: Value
+    # The same, had there been no reviews.
+    completion_rate_as_reported: Value
     review_queue: Figure
     # Turns that report no cost, or none for some of their model calls.
     cost_unknown: Figure
@@ -109,16 +106,13 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
     everyone = range(len(rows))
     unknown = set(unpriced.places)
     reported = [row.outcome for row in rows]
-    verdicts = [row.reviewed_outcome or row.outcome for row in rows]
+    verdicts = [turn.final_outcome for turn in turns]
     ended = [place for place in everyone if turns[place].state == "ended"]
     tasks = ledger.tasks.finished()
     for task in tasks:
-        rate = _completion(task.key, reported, task.turns.places)
-        task.completion_rate, task.completed, task.decided = (
-            rate.value,
-            len(rate.turns),
-            rate.out_of,
-        )
+        rate = _completion(task.key, verdicts, task.turns.places)
+        task.completion_rate, task.decided = rate.value, rate.out_of
+        task.completed = len(rate.turns)
         task.cost_per_completed_usd = _cost_per_completed(rows, task.turns.places, unknown).value
     usage = total_usage(usages)
     estimate = prices.estimate(s for turn in turns for s in turn.spans) if estimate_cost else None
@@ -141,8 +135,8 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
                 if row.reviewed_outcome
             ),
         ),
-        completion_rate=_completion("completed", reported, everyone),
-        completion_rate_after_review=_completion("completed-after-review", verdicts, everyone),
+        completion_rate=_completion("completed", verdicts, everyone),
+        completion_rate_as_reported=_completion("completed-as-reported", reported, everyone),
         review_queue=Figure(
             key="review-queue",
             turns=Members(place for place in everyone if verdicts[place] == "needs_review"),
@@ -176,20 +170,17 @@ def _counts(by: str, named: Iterable[tuple[int, str]]) -> list[Count]:
 
 
 def _completion(key: str, outcomes: list[str], places: Sequence[int]) -> Value:
-    decided = [place for place in places if outcomes[place] not in _UNDECIDED]
-    seen = {outcomes[place] for place in places}
-    if NOT_STATED in seen and seen <= _UNDECIDED | _UNASKED:
-        # Only the failures of a harness that states no outcomes are known: 0% would be false.
-        decided = []
-    completed = Members(place for place in decided if outcomes[place] == "completed")
-    rate = len(completed) / len(decided) if decided else None
-    return Value(key=key, turns=completed, value=rate, out_of=len(decided))
+    completed, decided = completion([outcomes[place] for place in places])
+    turns = Members(place for place in places if outcomes[place] == "completed")
+    return Value(
+        key=key, turns=turns, value=completed / decided if decided else None, out_of=decided
+    )
 
 
 def _cost_per_completed(rows: list[Summary], places: Sequence[int], unknown: set[int]) -> Value:
     """What the attempts cost, whatever came of them, for each one that completed."""
-    counted = [at for at in places if at not in unknown and rows[at].outcome not in _UNDECIDED]
-    completed = sum(rows[at].outcome == "completed" for at in counted)
+    counted = [at for at in places if at not in unknown and rows[at].final_outcome not in UNDECIDED]
+    completed = sum(rows[at].final_outcome == "completed" for at in counted)
     cost = math.fsum(rows[at].cost_usd or 0 for at in counted)
     value = tidied(cost / completed) if completed else None
     return Value(key="cost-per-completed", turns=Members(counted), value=value, out_of=len(counted))

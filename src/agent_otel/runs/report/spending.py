@@ -13,10 +13,10 @@ import heapq
 from typing import Final, Generic, NamedTuple, TypeVar
 
 from agent_otel import conventions as names
-from agent_otel.runs.coerce import tidied
 from agent_otel.runs.facts import Facts
 from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile, plus
-from agent_otel.runs.spans import AGENT_KINDS, Span, Turn, Usage, ended_after_ms
+from agent_otel.runs.spans import AGENT_KINDS, Span, Turn, ended_after_ms
+from agent_otel.semantics.usage import Usage, tidied
 
 NONE: Final = "(none)"
 # For what a source reports of a whole turn or agent, and not of its calls.

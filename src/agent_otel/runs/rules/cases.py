@@ -16,25 +16,11 @@ from agent_otel import conventions as names
 from agent_otel.privacy import classify
 from agent_otel.privacy.cleaner import ATTRIBUTE_LENGTH, Cleaner
 from agent_otel.runs.facts import Facts, facts_of
-from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.findings import KINDS, Finding, findings_of
 from agent_otel.runs.rules.file import Case
 from agent_otel.runs.spans import Turn
 from agent_otel.runs.sql.quoting import quoted
 
-_TITLES = {
-    "failures_in_successful_turn": "nothing fails along the way",
-    "retry_chain": "nothing has to be retried",
-    "repeated_call": "no call is repeated with the same arguments",
-    "repeated_decision": "no decision is repeated without new evidence",
-    "required_context_missing": "no required context is missing",
-    "coverage_risk_not_downgraded": "no coverage risk without a downgrade",
-    "forced_attribution": "no failure is put down to a cause with low confidence",
-    "outcome_differs": "no review disagrees with the outcome",
-    "mostly_waiting": "the turn is not mostly waiting for permission",
-    "unfinished_spans": "every span ends",
-}
-# These happen in good turns too, so they block only if nothing worse is known.
-_MILD = {"failures_in_successful_turn", "retry_chain", "mostly_waiting"}
 # A review that gives one of these says what went wrong, not what should have happened.
 _NEVER_WANTED = ("failed", "cancelled", "suspended")
 _REASONS_SHOWN = 3
@@ -69,16 +55,16 @@ def draft(turn: Turn, expected: str | None = None) -> Draft:
     scope = [f"task = {quoted(case.task)}"] if case.task and case.task == facts.task else []
     outcome = _outcome_rule(facts, case, scope, must_be_stated=bool(stated or facts.outcome))
     codes = list(dict.fromkeys(finding.code for finding in findings))
-    has_worse = bool(outcome.reasons or set(codes) - _MILD)
+    has_worse = bool(outcome.reasons or not all(KINDS[code].mild for code in codes))
     rules = [outcome, *_filter_rules(findings, scope)]
     for code in codes:
         rule = _rule(
             [finding.message for finding in findings if finding.code == code],
-            _TITLES.get(code, f"no {code}"),
+            KINDS[code].title,
             scope,
             f"NOT list_contains(findings, {quoted(code)})",
         )
-        if has_worse and code in _MILD:
+        if has_worse and KINDS[code].mild:
             rule.fields["severity"] = "warn"
         rules.append(rule)
     return Draft(case, rules, fails=bool(outcome.reasons or codes))

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 import msgspec
 
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
 from agent_otel.runs.sql.tables import TABLES
 
 BOUNDS: Final = ("min", "max", "above", "below")

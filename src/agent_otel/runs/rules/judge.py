@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from agent_otel.runs.coerce import counted
+from agent_otel.notices import counted
 from agent_otel.runs.rules.file import Rule, RuleFile, allowance
 from agent_otel.runs.rules.operands import operands
 from agent_otel.runs.sql import limits, tables

@@ -177,6 +177,6 @@ class Cache:
 def _code_digest() -> str:
     """The version alone would miss an upgrade between releases, from a checkout."""
     root = Path(version.__file__).parent
-    patterns = ("conventions.py", "journal/*.py", "privacy/*.py", "runs/**/*.py")
+    patterns = ("conventions.py", "journal/*.py", "privacy/*.py", "semantics/*.py", "runs/**/*.py")
     files = sorted(file for pattern in patterns for file in root.glob(pattern))
     return parts.digest([version.__version__, *(file.read_bytes() for file in files)])

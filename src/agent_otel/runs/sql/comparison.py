@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
 from agent_otel.runs.sql.database import Data, with_tables
 from agent_otel.runs.sql.engine import Engine, Result
 

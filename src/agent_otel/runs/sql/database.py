@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from agent_otel.runs import reading
-from agent_otel.runs.formats.journal import is_data_file
 from agent_otel.runs.spans import Run
 from agent_otel.runs.sql import cache, engine, limits, tables
 from agent_otel.runs.sql.cache import Cache
@@ -35,16 +33,6 @@ class Data(NamedTuple):
     # Whether the `content` table is filled.
     content: bool = True
     notify: Callable[[str], None] = lambda notice: None
-
-
-def is_journal(path: str) -> bool:
-    """Whether this is a folder with a journal in it, and no other file."""
-    return os.path.isdir(path) and _only_journal(os.listdir(path))
-
-
-def _only_journal(found: list[str]) -> bool:
-    others = {name for name in found if not is_data_file(name) and not name.startswith(".")}
-    return others <= {"cache", "state"} and any(map(is_data_file, found))
 
 
 def with_tables(

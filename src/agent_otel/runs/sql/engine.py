@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from agent_otel.runs.errors import SourceError
+from agent_otel.notices import SourceError
 from agent_otel.runs.sql import limits
 from agent_otel.runs.sql.tables import TABLES
 

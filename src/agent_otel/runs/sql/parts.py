@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from agent_otel.runs import reading
+from agent_otel.journal.folders import writer_of
 from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.formats.journal import JournalReader
 from agent_otel.runs.spans import Run
-from agent_otel.runs.sql.index import Index, alive, writer_of
+from agent_otel.runs.sql.index import Index, alive
 
 # The most journal that one part covers, and so about the most that one new turn has read again.
 PART_BYTES = 16 << 20
@@ -102,16 +101,20 @@ def _digest(part: Part, index: Index) -> str:
 def _read(inputs: set[str], files: list[str], traces: set[str], index: Index) -> Run:
     """Read `inputs`, and keep `traces` and what else `files` hold."""
     builder, own, members = RunBuilder(), Run(), set(files)
-    journal = JournalReader(builder)
+
     for name in sorted(inputs):
         logs, points, notices = len(builder.logs), len(builder.points), len(builder.notices)
-        journal.read_files([index.folder / name])
+        builder.journal.read_files([index.folder / name])
         if name in members:
             own.logs += builder.logs[logs:]
             own.points += builder.points[points:]
             own.notices += builder.notices[notices:]
-    journal.finish()
-    builder.spans = [span for span in builder.spans if span.trace_id in traces]
-    whole = reading.assemble(builder)
-    own.turns, own.loose = whole.turns, whole.loose
+    builder.journal.finish()
+    # Other attempts with a reviewed id stay until each review has found its turn.
+    builder.spans = [
+        s for s in builder.spans if s.trace_id in traces or s.prompt_id in index.mentioned
+    ]
+    whole = builder.build()
+    own.turns = [turn for turn in whole.turns if turn.root.trace_id in traces]
+    own.loose = [span for span in whole.loose if span.trace_id in traces]
     return own

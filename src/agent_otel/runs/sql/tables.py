@@ -12,9 +12,10 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log, Point
-from agent_otel.runs.coerce import flag, prefixed, text, texts
-from agent_otel.runs.spans import TOKEN_FIELDS, ended_after_ms
+from agent_otel.runs.spans import ended_after_ms
 from agent_otel.runs.sql.items import Items, SpanItem, TurnItem
+from agent_otel.semantics.coerce import flag, prefixed, text, texts
+from agent_otel.semantics.usage import TOKEN_FIELDS
 
 TEXT, INTEGER, NUMBER, FLAG, JSON = "VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "JSON"
 TEXTS = "VARCHAR[]"
@@ -176,6 +177,12 @@ _TURNS = [
     _fact("outcome_reason", TEXT),
     _fact("reviewed_outcome", TEXT, "the latest review's"),
     _fact("review_reason", TEXT),
+    _own(
+        "final_outcome",
+        TEXT,
+        "the review's, else the outcome that `list` shows",
+        "turn.final_outcome",
+    ),
     _fact("failed", FLAG, "the turn as a whole failed"),
     _fact("state", TEXT, "ended, running or unfinished"),
     _fact("started_at", TIME, "UTC", "start"),
@@ -203,7 +210,7 @@ _TURNS = [
     _fact("attributions", INTEGER, "failures that were put down to a cause"),
     Column("findings", TEXTS, "the code of each finding", _finding_codes),
     _fact("synthetic", FLAG),
-    _fact("source", TEXT, "journal, otlp, codex, claude-code, ..."),
+    _fact("source", TEXT, "journal, otlp, portable, or a client's name"),
     _own("worktree", TEXT, "", "turn.root.origin.worktree"),
     _own("attributes", JSON, "its root's", "turn.root.attributes"),
 ]
@@ -269,4 +276,5 @@ TABLES: Final = {
 FUNCTIONS: Final = {
     "attr(attributes, 'gen_ai.request.model')": "a key of any JSON column as text, or null",
     "attr_num(arguments, 'min_calls')": "the same as a number",
+    "completion_rate(final_outcome)": "an aggregate over turns, from 0 to 1, as in `report`",
 }

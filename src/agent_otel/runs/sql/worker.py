@@ -22,8 +22,10 @@ import msgspec
 
 from agent_otel.runs.sql import limits, read_only
 from agent_otel.runs.sql.quoting import quoted
+from agent_otel.semantics.outcomes import COMPLETION_RATE_SQL
 
-_MACROS = """
+_MACROS = f"""
+CREATE MACRO completion_rate(outcome) AS {COMPLETION_RATE_SQL};
 CREATE MACRO attr(object, key) AS
     json_extract_string(object, '/' || replace(replace(key, '~', '~0'), '/', '~1'));
 CREATE MACRO attr_num(object, key) AS TRY_CAST(attr(object, key) AS DOUBLE);

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_otel.record.usage.fields import count, fields
+from agent_otel.record.usage.fields import fields
 from agent_otel.record.usage.providers import frameworks, native, openai
 from agent_otel.record.usage.response import ResponseParser
+from agent_otel.semantics.coerce import count
 
 _MESSAGES_TYPES = ("message_start", "message_delta", "content_block_start", "content_block_delta")
 _CONVERSE_KEYS = ("messageStart", "contentBlockDelta", "messageStop")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_otel.record.usage.fields import Fields, count, fields, items, label, price, total
+from agent_otel.record.usage.fields import Fields, fields, items, label, price, total
 from agent_otel.record.usage.response import Counts, ResponseParser
+from agent_otel.semantics.coerce import count
 
 
 class Messages(ResponseParser):

@@ -6,8 +6,9 @@ import os
 import sys
 from typing import Any
 
-from agent_otel.record.usage.fields import Fields, count, fields, items, label, price, total
+from agent_otel.record.usage.fields import Fields, fields, items, label, price, total
 from agent_otel.record.usage.response import Counts, ResponseParser
+from agent_otel.semantics.coerce import count
 
 
 class Chat(ResponseParser):
@@ -79,7 +80,7 @@ class LiteLLM(Chat):
             self._has_hidden_usage = True
 
     def will_be_traced(self) -> bool:
-        """Its request span starts in the background, too late for us to see it and give way."""
+        """Its request span starts in the background, too late for us to see it coming."""
         litellm = fields(sys.modules.get("litellm"))
         switched_on = os.environ.get("USE_OTEL_LITELLM_REQUEST_SPAN", "").lower() == "true"
         return any(

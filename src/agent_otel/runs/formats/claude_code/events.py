@@ -10,19 +10,12 @@ from collections import deque
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.coerce import (
-    count,
-    identifier,
-    integer,
-    mapping,
-    mappings,
-    number,
-    text,
-    timestamp,
-)
 from agent_otel.runs.formats.claude_code import tool_results, usage
 from agent_otel.runs.formats.stream import StreamReader, deny, exited, fail, reply, retried
-from agent_otel.runs.spans import NO_USAGE, Span, Usage
+from agent_otel.runs.spans import Span
+from agent_otel.runs.times import timestamp
+from agent_otel.semantics.coerce import count, identifier, integer, mapping, mappings, number, text
+from agent_otel.semantics.usage import NO_USAGE, Usage
 
 _Event = dict[str, Any]
 _SILENT = frozenset(
@@ -73,7 +66,8 @@ def _lane(event: _Event) -> str | None:
 
 
 class ClaudeReader(StreamReader):
-    FORMAT = "claude-code"
+    NAME = "claude-code"
+    recognises = staticmethod(recognises)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -110,10 +104,6 @@ class ClaudeReader(StreamReader):
             self._set_time(timestamp(event.get("timestamp") or event.get("written_at")), "events")
         handle(self, event)
         return None
-
-    def finish(self, at: int | None = None) -> None:
-        self._set_time(at, "arrival")
-        self._cut_off()
 
     def _current(self, event: _Event) -> Span:
         if self._turn is None:

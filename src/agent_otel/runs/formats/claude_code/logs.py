@@ -12,21 +12,22 @@ from msgspec.structs import astuple, replace
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Log
-from agent_otel.runs import dialects
-from agent_otel.runs.coerce import flag, number, text
-from agent_otel.runs.formats.stream import derived_id
+from agent_otel.runs.formats.claude_code.spans import TURN
+from agent_otel.runs.formats.claude_code.usage import of_telemetry
+from agent_otel.runs.formats.stream import decider, derived_id
 from agent_otel.runs.spans import Origin, Span
+from agent_otel.semantics.coerce import flag, number, text
 
 PREFIX = "claude_code."
 _ORIGIN = Origin("otlp", {"service.name": "claude-code"})
 
 
-def add_costs(spans: Iterable[Span], logs: Iterable[Log]) -> None:
+def add_costs(logs: Iterable[Log], spans: Iterable[Span]) -> None:
     """Give model spans the cost that some versions put only on a log event."""
     costs: dict[tuple[object, ...], float] = {}
     for log in logs:
-        if log.name == dialects.CLAUDE_REQUEST:
-            usage = dialects.claude_usage(log.attributes)
+        if log.name == PREFIX + "api_request":
+            usage = of_telemetry(log.attributes)
             if usage.cost_usd is not None:
                 call = (_session(log), *astuple(usage)[:4])
                 costs[call] = usage.cost_usd
@@ -48,7 +49,7 @@ def spans_from(logs: list[Log], spans: list[Span]) -> Iterator[Span]:
     for (session_id, prompt_id), found in prompts.items():
         trace_id = derived_id(32, session_id, prompt_id)
         times = (found[0].time, found[-1].time)
-        root = Span(trace_id, trace_id[:16], None, dialects.CLAUDE_TURN, *times, "ok", {}, _ORIGIN)
+        root = Span(trace_id, trace_id[:16], None, TURN, *times, "ok", {}, _ORIGIN)
         root.kind, root.label = "interaction", "claude-code"
         root.prompt_id, root.session_id = prompt_id, session_id
         root.attributes[names.TIMING] = "events"
@@ -73,12 +74,12 @@ def _call(log: Log, root: Span) -> Span | None:
         if event == "api_error":
             span.status = "error"
         else:
-            span.usage = dialects.claude_usage(log.attributes)
+            span.usage = of_telemetry(log.attributes)
     elif event == "tool_result" or (event == "tool_decision" and get("decision") == "reject"):
         span.kind, span.label = "tool", text(get("tool_name")) or "unknown"
         span.name, span.call_id = f"execute_tool {span.label}", text(get("tool_use_id"))
         if event == "tool_decision":
-            span.permission, span.permission_by = "deny", dialects.decider(get("source"))
+            span.permission, span.permission_by = "deny", decider(get("source"))
         elif get("decision") == "reject" or get("decision_type") == "reject":
             return None  # Older versions report a denial twice.
         elif flag(get("success")) is False:

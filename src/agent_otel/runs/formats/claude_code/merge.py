@@ -1,17 +1,19 @@
-"""Makes one account of a client that both prints an event stream and exports its own spans.
+"""Makes one account of Claude Code's event stream and its own spans, under `agent-otel run`.
 
-Claude Code's own spans have true times, waits and every subagent's calls, so they are the record.
-Each takes from its twin in the stream what only the stream shows, such as an exit code or the
-outcome. Codex's own spans show less than its stream, so they are kept but count for nothing.
+Its own spans have true times, waits and every subagent's calls, so they are the record. Each takes
+from its match in the stream what only the stream shows, such as an exit code or the outcome.
 """
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import STATUS_ERROR, Attributes, Span
-from agent_otel.runs.dialects import CLAUDE_KINDS as CLAUDE_KINDS
+from agent_otel.journal.records import STATUS_ERROR, Attributes, Span, Start
+from agent_otel.runs.formats.base import Merger
+from agent_otel.runs.formats.claude_code.spans import KINDS
+from agent_otel.runs.formats.claude_code.tracing import exports_spans
 
 # The session, the kind, and the tool call's id or else the span's place among its kind.
 _Key = tuple[object, object, object]
@@ -19,10 +21,11 @@ _ENRICHED = ("interaction", "tool", "execution")
 _COMMON = (names.SESSION_ID, names.PROMPT_ID)
 
 
-class Merger:
-    """Each method returns the spans that are ready to be written."""
-
-    def __init__(self) -> None:
+class ClaudeMerger(Merger):
+    def __init__(self, env: Mapping[str, str], receiving: bool) -> None:
+        self._receiving = receiving
+        # Its own spans go straight to the user's collector, which must not get the stream's too.
+        self._sent_elsewhere = not receiving and exports_spans(env)
         self._streamed: dict[_Key, Span] = {}
         self._own_ids: dict[_Key, str] = {}
         self._waiting: dict[_Key, list[Span]] = {}
@@ -31,18 +34,20 @@ class Merger:
         # For each session that has a stream, the ids that all of its spans carry.
         self._sessions: dict[object, Attributes] = {}
 
-    def expect(self, attributes: Attributes) -> None:
-        """A span has started in the stream."""
-        common = {key: attributes[key] for key in _COMMON if key in attributes}
-        self._sessions[attributes.get(names.SESSION_ID)] = common
-
-    def streamed(self, span: Span) -> list[Span]:
+    def streamed(self, span: Start | Span) -> Sequence[Start | Span]:
+        if not self._receiving:
+            span.hosted = self._sent_elsewhere
+            return [span]
+        if isinstance(span, Start):
+            common = {key: span.attributes[key] for key in _COMMON if key in span.attributes}
+            self._sessions[span.attributes.get(names.SESSION_ID)] = common
+            return []
         key = _key(span, span.attributes.get(names.KIND), self._streamed_counts)
         self._streamed[key] = span
         return [_enriched(own, span) for own in self._waiting.pop(key, ())]
 
     def exported(self, span: Span) -> list[Span]:
-        kind = CLAUDE_KINDS[span.name]
+        kind = KINDS[span.name]
         key = _key(span, "tool" if kind == "execution" else kind, self._own_counts)
         if kind != "execution":
             self._own_ids[key] = span.span_id
@@ -57,7 +62,7 @@ class Merger:
         return []
 
     def finish(self) -> list[Span]:
-        """What has no twin: hooks, skills, and all that a killed client had not yet exported."""
+        """What has no match: hooks, skills, and all that a killed client had not yet exported."""
         left = [span for spans in self._waiting.values() for span in spans]
         own_ids: dict[str | None, str] = {}
         for key, span in self._streamed.items():
@@ -72,14 +77,6 @@ class Merger:
         return left
 
 
-def uncounted(span: Span) -> Span:
-    """One of Codex's own spans, made into one that is neither a turn nor a call."""
-    span.attributes[names.KIND] = "other"
-    for name in (*names.USAGE.values(), names.UNSEEN):
-        span.attributes.pop(name, None)
-    return span
-
-
 def _key(span: Span, kind: object, counts: Counter[object]) -> _Key:
     get = span.attributes.get
     session = str(get(names.SESSION_ID)) if names.SESSION_ID in span.attributes else None
@@ -89,16 +86,16 @@ def _key(span: Span, kind: object, counts: Counter[object]) -> _Key:
     return session, kind, counts[session, kind]
 
 
-def _enriched(own: Span, twin: Span) -> Span:
-    if CLAUDE_KINDS[own.name] == "execution":
+def _enriched(own: Span, streamed: Span) -> Span:
+    if KINDS[own.name] == "execution":
         own.attributes[names.KIND] = "execution"
         own.attributes.pop(names.UNSEEN, None)
         return own
-    facts = {key: value for key, value in twin.attributes.items() if key != names.TIMING}
+    facts = {key: value for key, value in streamed.attributes.items() if key != names.TIMING}
     # Its own span has ended, even if the stream was cut off.
     facts.pop(names.UNFINISHED, None)
     own.attributes = {**facts, **own.attributes}
-    own.content = {**(own.content or {}), **(twin.content or {})} or None
-    if twin.status == STATUS_ERROR:
+    own.content = {**(own.content or {}), **(streamed.content or {})} or None
+    if streamed.status == STATUS_ERROR:
         own.status = STATUS_ERROR
     return own

@@ -6,10 +6,9 @@ import re
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.coerce import mapping, mappings, texts
-from agent_otel.runs.dialects import decider
-from agent_otel.runs.formats.stream import deny, exited, fail, keep
+from agent_otel.runs.formats.stream import decider, deny, exited, fail, keep
 from agent_otel.runs.spans import Span
+from agent_otel.semantics.coerce import mapping, mappings, texts
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,10})\b")
 _NOT_GRANTED = re.compile(

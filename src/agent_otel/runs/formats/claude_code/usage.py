@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from agent_otel.runs.coerce import count, mapping, number
-from agent_otel.runs.spans import NO_USAGE, Span, Usage, total_usage, usage_since, usage_without
+from agent_otel.runs.spans import Span
+from agent_otel.semantics.coerce import count, mapping, number
+from agent_otel.semantics.usage import NO_USAGE, Usage, total_usage, usage_since, usage_without
 
 _ByModel = dict[str, Usage]
 
@@ -42,6 +43,14 @@ def of_message(usage: dict[str, Any], *, final: bool) -> Usage:
     return Usage(given, count(usage.get("output_tokens")), read, written, thinking)
 
 
+def of_telemetry(attributes: dict[str, Any]) -> Usage:
+    """The counts on its spans and log events, whose input leaves the cache out too."""
+    keys = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
+    fresh, output, read, written = (count(attributes.get(key)) for key in keys)
+    given = _with_cache(fresh, read, written)
+    return Usage(given, output, read, written, None, number(attributes.get("cost_usd")))
+
+
 def after_delta(usage: Usage, delta: dict[str, Any]) -> Usage:
     final = of_message(delta, final=True)
     if final.input_tokens is not None and final.cache_read_tokens is not None:
@@ -60,10 +69,10 @@ def settle(
     """
     main = of_message(mapping(result.get("usage")), final=True)
     cost = number(result.get("total_cost_usd", result.get("cost_usd")))
-    running = Running(_by_model(result.get("modelUsage")), cost)
+    running = Running(by_model_in(result.get("modelUsage")), cost)
     spent = running.by_model
     if "model_usage_since_last_result" in result:
-        spent = _by_model(result["model_usage_since_last_result"])
+        spent = by_model_in(result["model_usage_since_last_result"])
         if running.by_model and not spent:  # The result before this one had it all.
             return Spent(running, {}, None)
         cost = _sum(spent).cost_usd if spent else cost
@@ -129,7 +138,7 @@ def _since(now: Running, before: Running, main: Usage) -> Running | None:
     return Running(added, now.cost - before.cost) if now.cost >= before.cost else None
 
 
-def _by_model(models: object) -> _ByModel:
+def by_model_in(models: object) -> _ByModel:
     found = {}
     for model, usage in mapping(models).items():
         get = mapping(usage).get

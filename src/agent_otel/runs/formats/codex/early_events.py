@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_otel.runs.coerce import count, mapping
+from agent_otel.semantics.coerce import count, mapping
 
 _Event = dict[str, Any]
 _CALLS = {

@@ -9,10 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from agent_otel import conventions as names
-from agent_otel.runs.coerce import count, integer, mapping, text
 from agent_otel.runs.formats.codex import early_events
 from agent_otel.runs.formats.stream import StreamReader, deny, exited, fail, keep, reply, retried
-from agent_otel.runs.spans import Span, Usage, usage_since
+from agent_otel.runs.spans import Span
+from agent_otel.semantics.coerce import count, integer, mapping, text
+from agent_otel.semantics.usage import Usage, usage_since
 
 _ITEM_EVENTS = frozenset({"item.started", "item.updated", "item.completed"})
 _THREAD_EVENTS = frozenset({"thread.started", "session.created"})
@@ -27,7 +28,7 @@ _TOOLS = {
 }
 _MESSAGES = frozenset({"agent_message", "assistant_message"})
 _NOT_STEPS = frozenset({"reasoning", "todo_list", "plan", "error", "user_message"})
-_USAGE_KEYS = (
+USAGE_KEYS = (
     "input_tokens",
     "output_tokens",
     "cached_input_tokens",
@@ -44,7 +45,8 @@ def recognises(event: dict[str, Any]) -> bool:
 
 
 class CodexReader(StreamReader):
-    FORMAT = "codex"
+    NAME = "codex"
+    recognises = staticmethod(recognises)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -83,10 +85,6 @@ class CodexReader(StreamReader):
             return text(mapping(event.get("msg") or event).get("type")) or "(none)"
         return None
 
-    def finish(self, at: int | None = None) -> None:
-        self._set_time(at, "arrival")
-        self._cut_off()
-
     def _current(self) -> Span:
         if self._turn:
             return self._turn
@@ -105,7 +103,7 @@ class CodexReader(StreamReader):
         self._tools.clear()
         self._prompted = False
         if usage:
-            total = Usage(*[count(usage.get(key)) for key in _USAGE_KEYS])
+            total = Usage(*[count(usage.get(key)) for key in USAGE_KEYS])
             before = self._sessions.totals.get(self._session_id) if self._session_id else None
             self._sessions.totals[self._session_id] = total
             spent = usage_since(total, before) if before else None

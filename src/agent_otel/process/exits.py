@@ -23,8 +23,7 @@ def register(finisher: Callable[[], None]) -> None:
     _finishers.append(finisher)
     multiprocessing = sys.modules.get("multiprocessing")
     is_worker = multiprocessing is not None and multiprocessing.parent_process() is not None
-    if _hooked_process is None and hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_hold_sigterm, after_in_parent=_admit, after_in_child=_in_child)
+
     if _hooked_process != os.getpid():
         _hooked_process = os.getpid()
         atexit.unregister(finish)
@@ -66,23 +65,23 @@ def _replace_handler(old: object, new: Callable[..., None] | signal.Handlers) ->
             signal.signal(signal.SIGTERM, new)
 
 
-def _hold_sigterm() -> None:
+def hold_sigterm() -> None:
     """Python forgets a signal that a new child catches before it runs, so let none in till then."""
     if signal.getsignal(signal.SIGTERM) is _on_sigterm:
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
 
 
-def _admit() -> None:
+def admit_sigterm() -> None:
     if (mask := vars(_forking).pop("mask", None)) is not None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _in_child() -> None:
+def reset_in_child() -> None:
     global _finishing, _terminated
     _finishing = _terminated = False
     _finishers.clear()
     _replace_handler(_on_sigterm, signal.SIG_DFL)
-    _admit()
+    admit_sigterm()
 
 
 def finish() -> None:

@@ -1,4 +1,4 @@
-"""Finds a few turns in a large journal without decoding the rest of it.
+"""Finds a few records in a large journal without decoding the rest of it.
 
 Records are appended as things happen, so a turn that started after some moment lies wholly in
 what was written since. The files are read backwards, newest first, until the turns asked for
@@ -13,27 +13,43 @@ import heapq
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.journal import folders, locks
-from agent_otel.runs.spans import Run, Turn
+from agent_otel.journal import folders, locks, reader
+from agent_otel.journal.records import Log, Point
 
 # Each file's lines, header first.
 Excerpts = dict[Path, list[bytes]]
 
 _FIRST_BLOCK = 8 << 10
-_BYTES_PER_TURN = 16 << 10
-# How much further to look for a parent that may be in no journal at all, or for an id.
-_PATIENCE = 1 << 20
 # A file's time of change comes from a coarser clock than a span's times.
 _CLOCK_SLACK = 50_000_000
 _TIMES = re.compile(rb'"(?:start|end|time)": ?(\d{1,20})\b')
 _TRACE_ID = re.compile(rb'"trace_id": ?"(\w+)"')
 
 
-class _Tails:
+class _Ids(msgspec.Struct, gc=False):
+    prompt_id: Any = msgspec.field(default=None, name=names.PROMPT_ID)
+
+
+class _Start(msgspec.Struct, tag="start", gc=False):
+    trace_id: str
+    attributes: _Ids
+
+
+class _Span(_Start, tag="span"):
+    pass
+
+
+_parse_ids = reader.parser(_Start | _Span | Log)
+
+
+class Tails:
     """The ends of many files, extended in the order in which they were written."""
 
     def __init__(self, files: Iterable[str]) -> None:
@@ -95,45 +111,6 @@ class _Tails:
             heapq.heappush(self._unread, (-latest, file, start))
 
 
-def last_turns(
-    files: list[str], last: int, build: Callable[[Excerpts], Run], *, selective: bool
-) -> Run | None:
-    """The run that `build` makes of the newest records, once its `last` turns are whole.
-
-    A `selective` build keeps few turns, and None says that they are not among the newest.
-    """
-    tails = _Tails(files)
-    size = (last + 2) * _BYTES_PER_TURN
-    give_up = None
-    while True:
-        tails.extend(size)
-        run = build(tails.excerpts())
-        frontier = tails.frontier
-        if frontier is None:
-            return run
-        turns = run.turns[-last:]
-        size = 2 * tails.size + 1
-        if len(turns) < last:
-            if selective and tails.size > _PATIENCE:
-                return None
-        elif all((turn.start or 0) > frontier and not _is_fragment(turn) for turn in turns):
-            if not any(turn.spans[0].parent_id and not turn.wrapper for turn in turns):
-                return run
-            if give_up is not None and tails.size >= give_up:
-                return run
-            if give_up is None:
-                tails.favour_live_writers()
-                size = give_up = tails.size + _PATIENCE // 4
-
-
-def _is_fragment(turn: Turn) -> bool:
-    """Whether the turn certainly began in a span of ours that has not been read."""
-    root = turn.root
-    if root.kind == "interaction":
-        return root.extras.nested or bool(root.attributes.get(names.RESUMED))
-    return root.parent_id is not None and root.origin.scope is None and not root.extras.remote
-
-
 def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
     """The records of every trace, log or point that mentions one of `prefixes`, and all reviews."""
     spelled = (json.dumps(prefix, ensure_ascii=False)[:-1] for prefix in prefixes)
@@ -144,7 +121,7 @@ def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
         for line in _lines_with(data, data.lower(), needles):
             if found := _TRACE_ID.search(line):
                 traces.add(found[1])
-            elif line.startswith((b'{"type":"log"', b'{"type":"metric"')):
+            elif reader.is_of(line, Log, Point):
                 untraced.setdefault(file, []).append(line)
     review = names.EVENT_REVIEW.encode()
     wanted = {*traces, review}
@@ -162,6 +139,18 @@ def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
         if lines:
             excerpts[Path(file)] = [data[: data.find(b"\n") + 1], *lines]
     return excerpts
+
+
+def outline(file: Path) -> tuple[list[str], list[str], list[Log]]:
+    """The trace ids and the prompt ids of a file's spans, and its log records."""
+    traces, prompts, logs = {}, {}, []
+    with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
+        for record in filter(None, map(_parse_ids, lines)):
+            if type(record) is Log:
+                logs.append(record)
+            else:
+                traces[record.trace_id] = prompts[str(record.attributes.prompt_id)] = True
+    return list(traces), list(prompts), logs
 
 
 def _contents(files: list[str]) -> Iterator[tuple[str, bytes]]:

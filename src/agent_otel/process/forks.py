@@ -1,4 +1,4 @@
-"""Keeps a fork from catching our background threads at work that a child cannot resume.
+"""Our one set of fork hooks. They keep a fork from catching work that a child cannot resume.
 
 A child that is forked in the middle of another thread's import can never import that module, so
 a fork waits for our imports. One forked in the middle of a gRPC call can repeat the request, hang
@@ -12,8 +12,10 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import monotonic, sleep
+
+from agent_otel.process import exits
 
 # The forking thread may itself hold a module that ours needs, so the wait has an end.
 LONGEST_WAIT = 5.0
@@ -41,26 +43,36 @@ def calling_grpc() -> Iterator[None]:
 
 
 @functools.cache
-def watch() -> None:
+def watch(prepare: Callable[[], None], reset: Callable[[], None]) -> None:
+    """The recorder's `prepare` runs first before a fork, and its `reset` last in the child."""
+
+    def before() -> None:
+        try:
+            prepare()
+        finally:
+            exits.hold_sigterm()
+            _wait_for_threads()
+
+    def in_parent() -> None:
+        with contextlib.suppress(RuntimeError):  # The wait ran out.
+            _lock.release()
+        exits.admit_sigterm()
+
+    def in_child() -> None:
+        global _lock, grpc_is_unusable
+        grpc_is_unusable = grpc_is_unusable or _in_grpc_at_fork
+        _grpc_calls.clear()
+        _lock = threading.RLock()
+        exits.reset_in_child()
+        reset()
+
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
+        os.register_at_fork(before=before, after_in_parent=in_parent, after_in_child=in_child)
 
 
-def _before() -> None:
+def _wait_for_threads() -> None:
     global _in_grpc_at_fork
     _lock.acquire(timeout=LONGEST_WAIT)
     while any(monotonic() < began + YOUNG_CALL for began in list(_grpc_calls.values())):
         sleep(0.001)
     _in_grpc_at_fork = bool(_grpc_calls)
-
-
-def _in_parent() -> None:
-    with contextlib.suppress(RuntimeError):  # The wait ran out.
-        _lock.release()
-
-
-def _in_child() -> None:
-    global _lock, grpc_is_unusable
-    grpc_is_unusable = grpc_is_unusable or _in_grpc_at_fork
-    _grpc_calls.clear()
-    _lock = threading.RLock()

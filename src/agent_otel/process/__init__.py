@@ -1,0 +1,1 @@
+"""What we do as the process forks and as it ends, and in which order."""

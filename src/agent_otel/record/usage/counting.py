@@ -1,0 +1,125 @@
+"""Decides, as each span ends, what it adds to the sums, so that every call counts once.
+
+The first span to report a call holds its usage. A later one holds only what the first lacked, and
+says what it observed under `agent_otel.usage.*`. The decision goes into the span's record, and
+into the totals of the spans around it.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import astuple
+
+from agent_otel import conventions as names
+from agent_otel.journal.records import Span
+from agent_otel.semantics.calls import BOUNDARIES, Call, same_calls
+from agent_otel.semantics.usage import (
+    DUPLICATE_KEYS,
+    NO_USAGE,
+    STANDARD_KEYS,
+    Usage,
+    remainder,
+    total_usage,
+    usage_attributes,
+    usage_without,
+)
+
+if TYPE_CHECKING:
+    from agent_otel.record.kinds.model_calls import Model
+    from agent_otel.record.otel.processor import OtherSpan
+    from agent_otel.record.scope import Scope
+
+    Holder = Scope | OtherSpan
+
+_MAX_REMEMBERED = 4096
+_lock = threading.RLock()
+# Other libraries' open spans, by id.
+other_spans: dict[str | None, OtherSpan] = {}
+# Ids of recent responses that other libraries reported outside any turn.
+reported_outside: deque[object] = deque(maxlen=256)
+
+
+def enclosing(parent_id: str | None, scope: Scope | None) -> list[Holder]:
+    """The spans around one that has this parent and this nearest span of ours, innermost first."""
+    found: list[Holder] = []
+    while True:
+        other = other_spans.get(parent_id)
+        while other is not None:
+            found.append(other)
+            other = other.parent
+        if scope is None:
+            return found
+        found.append(scope)
+        parent_id, scope = scope._record.parent_id, scope._parent
+
+
+def count_call(
+    span: Model | OtherSpan, call: Call, around: list[Any], by_id: dict[Any, Call]
+) -> tuple[Usage, list[Call]]:
+    """Return what a model span adds, and the calls that it repeats. `by_id` is its turn's."""
+    with _lock:
+        nested, above = [*span._calls] if span._calls else [], []
+        for holder in around:
+            if holder._KIND in BOUNDARIES:
+                break
+            if holder._MAY_BE_A_CALL:
+                above.append(holder)
+                nested += filter(None, [holder._call])
+        adds, same = call.usage, []
+        if nested or call.ids:
+            same = same_calls(call, nested, [by_id[key] for key in call.ids if key in by_id])
+        if same:
+            adds = remainder(adds, total_usage([each.usage for each in same]))
+            same[-1].usage = total_usage([same[-1].usage, adds])
+            same[-1].ids = {*same[-1].ids, *call.ids}
+        span._call, span._calls = same[-1] if same else call, None
+        for holder in above:
+            holder._calls = _remember(holder._calls or {}, dict.fromkeys(same or [call]))
+        if call.ids:
+            _remember(by_id, {key: span._call for key in call.ids if key not in by_id})
+        add(around, (*astuple(adds), 0 if same else 1))
+    return adds, same
+
+
+def count_total(span: Holder, usage: Usage, around: list[Holder]) -> Usage:
+    """Return what a span that is no model call adds: the counts that nothing beneath it has."""
+    beneath = Usage(*(span._totals or ())[: len(STANDARD_KEYS)])
+    adds = usage_without(usage, beneath) or NO_USAGE
+    add([span, *around], astuple(adds))
+    return adds
+
+
+def add(holders: Iterable[Holder], amounts: Sequence[float | None], first: int = 0) -> None:
+    """Add to each span's totals, which are in the order of `conventions.TOTALS`, from `first`."""
+    with _lock:
+        for holder in holders:
+            totals = holder._totals = holder._totals or [None] * len(names.TOTALS)
+            for place, amount in enumerate(amounts, first):
+                if amount is not None:
+                    totals[place] = (totals[place] or 0) + amount
+
+
+def restate(
+    record: Span, observed: Usage, held: Usage, keys: Iterable[str] = STANDARD_KEYS
+) -> None:
+    """Leave only `held` under the standard names. `keys` are those that hold usage now."""
+    for key in keys:
+        record.attributes.pop(key, None)
+    record.attributes |= usage_attributes(observed, DUPLICATE_KEYS) | usage_attributes(held)
+
+
+def after_fork() -> None:
+    """The thread that held the lock may not exist in the child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+def _remember(known: dict[Any, Any], more: dict[Any, Any]) -> dict[Any, Any]:
+    known.update(more)
+    while len(known) > _MAX_REMEMBERED:
+        del known[next(iter(known))]
+    return known

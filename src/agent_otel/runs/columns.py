@@ -1,0 +1,154 @@
+"""Between a span's attributes and its columns, for our own names and other libraries'.
+
+A span from a file and the same span in the journal both come through here.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from agent_otel import conventions as names
+from agent_otel.journal.records import Attributes
+from agent_otel.runs.formats.base import Client
+from agent_otel.runs.spans import Span
+from agent_otel.semantics import dialects
+from agent_otel.semantics.coerce import identifier, integer, text
+from agent_otel.semantics.errors import exit_type
+from agent_otel.semantics.repeats import fingerprint
+from agent_otel.semantics.usage import (
+    DUPLICATE_KEYS,
+    STANDARD_KEYS,
+    usage_attributes,
+    usage_of,
+)
+
+_DUPLICATE_KEYS = frozenset(DUPLICATE_KEYS)
+_USAGE_KEYS = _DUPLICATE_KEYS.union(STANDARD_KEYS)
+_REPLACED = dialects.USAGE_KEYS | _DUPLICATE_KEYS
+_WITHHELD = frozenset({"", "{}", "None", "__REDACTED__", "[REDACTED]", "<REDACTED>"})
+
+
+LABEL_KEYS: Final = {
+    "interaction": names.AGENT_NAME,
+    "subagent": names.AGENT_NAME,
+    "agent": names.AGENT_NAME,
+    "handoff": names.HANDOFF_TARGET,
+    "skill": names.SKILL_NAME,
+    "evaluation": names.EVALUATION_NAME,
+}
+_OPERATIONS = {
+    "model": "chat",
+    "tool": "execute_tool",
+    "agent": "invoke_agent",
+    "interaction": "invoke_agent",
+}
+
+
+def read_ours(span: Span) -> None:
+    """Fill the columns of a span that uses our own names."""
+    attributes = span.attributes
+    get = attributes.get
+    span.kind = kind = text(attributes[names.KIND]) or "other"
+    span.prompt_id = text(get(names.PROMPT_ID))
+    span.session_id = text(get(names.SESSION_ID))
+    if kind == "tool":
+        span.label = text(get(names.TOOL_NAME))
+        span.call_id = identifier(get(names.TOOL_CALL_ID))
+    elif kind in ("model", "usage"):
+        span.model = text(get(names.RESPONSE_MODEL) or get(names.REQUEST_MODEL))
+        span.provider = text(get(names.PROVIDER))
+        span.call_id = identifier(get(names.RESPONSE_ID))
+    elif kind not in ("execution", "permission_wait"):
+        span.label = text(get(LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
+    if not _USAGE_KEYS.isdisjoint(attributes):
+        span.usage = usage_of(attributes)
+        span.reported_twice = not _DUPLICATE_KEYS.isdisjoint(attributes)
+    if names.EXIT_CODE in attributes:
+        span.exit_code = integer(attributes[names.EXIT_CODE])
+    if names.OUTCOME in attributes:
+        span.outcome = text(attributes[names.OUTCOME])
+    if names.PERMISSION_DECISION in attributes:
+        span.permission = text(attributes[names.PERMISSION_DECISION])
+        span.permission_by = text(get(names.PERMISSION_BY))
+
+
+def interpret(span: Span, client: Client | None) -> None:
+    """Fill the columns of a span that does not state `agent_otel.kind`."""
+    attributes = span.attributes
+    get = attributes.get
+    keys = dialects.keys_among(tuple(attributes), client.usage_keys if client else ())
+    if names.PROMPT_ID in attributes:
+        span.prompt_id = text(attributes[names.PROMPT_ID])
+    if session_id := get(names.SESSION_ID) or get(names.CONVERSATION_ID):
+        span.session_id = text(session_id)
+    if keys.usage:
+        span.usage = dialects.usage_in(attributes, keys.usage)
+    if not _DUPLICATE_KEYS.isdisjoint(attributes):
+        span.usage, span.reported_twice = usage_of(attributes), True
+    if names.EXIT_CODE in attributes:
+        span.exit_code = integer(attributes[names.EXIT_CODE])
+
+    if client is None:
+        span.kind = dialects.kind_of(span.name, attributes, keys)
+    else:
+        client.interpret(span)
+        span.attributes = {key: value for key, value in attributes.items() if value is not None}
+
+    kind = span.kind
+    if kind == "model" or span.usage:
+        span.model = text(get(keys.model))
+        span.provider = text(get(keys.provider))
+        span.call_id = identifier(get(names.RESPONSE_ID))
+    if kind == "tool":
+        span.label = span.label or text(get(keys.tool) or span.name.removeprefix("execute_tool "))
+        span.call_id = span.call_id or identifier(get(keys.call_id))
+        # A framework that withholds the arguments writes a placeholder.
+        if keys.arguments and (given := str(attributes[keys.arguments])) not in _WITHHELD:
+            span.arguments_hash = hash(found) if (found := fingerprint(given)) else None
+        if "error" in (get("gen_ai.tool.status"), get("tool.status")) or get(names.ERROR_TYPE):
+            span.status = "error"
+    elif kind == "agent":
+        span.label = text(get(keys.agent))
+    elif kind == "step":
+        span.label = span.name
+
+
+def read_failure(span: Span) -> None:
+    """Give a failed span of any source the error type that our recorder would."""
+    raised = (event for event in reversed(span.events) if event.name == names.EVENT_EXCEPTION)
+    span.exception = next(
+        (text(each.attributes.get(names.EXCEPTION_TYPE)) for each in raised), None
+    )
+    if cause := span.exception or (span.exit_code and exit_type(span.exit_code)):
+        span.attributes.setdefault(names.ERROR_TYPE, cause)
+
+
+def attributes_of(span: Span, client: Client | None = None) -> Attributes:
+    """A span's attributes under our own names, so that its columns survive being written.
+
+    Usage is only where it is counted, so a backend that adds up all spans is right.
+    """
+    replaced = _REPLACED.union(*client.usage_keys) if client else _REPLACED
+    attributes = {key: value for key, value in span.attributes.items() if key not in replaced}
+    is_tool = span.kind == "tool"
+    columns = {
+        names.KIND: span.kind,
+        names.OPERATION: attributes.get(names.OPERATION) or _OPERATIONS.get(span.kind),
+        names.PROMPT_ID: span.prompt_id,
+        names.SESSION_ID: span.session_id,
+        names.TOOL_NAME if is_tool else LABEL_KEYS.get(span.kind, names.NAME): span.label,
+        names.TOOL_CALL_ID if is_tool else names.RESPONSE_ID: span.call_id,
+        names.PROVIDER: span.provider,
+        names.EXIT_CODE: span.exit_code,
+        names.OUTCOME: span.outcome,
+        names.PERMISSION_DECISION: span.permission,
+        names.PERMISSION_BY: span.permission_by,
+        names.SYNTHETIC: span.origin.synthetic or None,
+        names.UNFINISHED: True if span.state != "ended" else None,
+    }
+    if names.RESPONSE_MODEL not in attributes:
+        columns[names.REQUEST_MODEL] = span.model
+    if span.exit_code is None:
+        attributes.pop(names.EXIT_CODE, None)
+    attributes.update((key, value) for key, value in columns.items() if value is not None)
+    return {**attributes, **usage_attributes(span.usage)} if span.usage else attributes

@@ -1,0 +1,40 @@
+"""Claude Code, as the registry knows it."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from agent_otel.runs.formats import stream
+from agent_otel.runs.formats.base import Client, Format
+from agent_otel.runs.formats.claude_code import events, logs, merge, spans, tracing
+from agent_otel.runs.formats.json_values import Source
+
+
+def _refuse(source: Source, _: object) -> NoReturn:
+    raise source.unknown_format(
+        "this is a saved Claude Code session, which has no results or totals."
+        " Record the run with `claude -p --output-format stream-json --verbose`."
+    )
+
+
+_CLIENT = Client(
+    events.ClaudeReader,
+    lambda words: any(word.endswith("stream-json") for word in words),
+    merge.ClaudeMerger,
+    spans.interpret,
+    switches={**tracing.SWITCHES, "CLAUDE_CODE_PROPAGATE_TRACEPARENT": "1"},
+    span_names=spans.KINDS,
+    label_keys=(
+        "hook_event",
+        "llm_request.context",
+        "query_source_safe",
+        "tool_name_safe",
+        "num_blocking",
+    ),
+    amend_turn=spans.amend_turn,
+    log_prefix=logs.PREFIX,
+    spans_from_logs=logs.spans_from,
+    amend_from_logs=logs.add_costs,
+)
+FORMAT = Format("Claude Code's stream-json", events.recognises, stream.read, _CLIENT)
+SAVED_SESSION = Format("", lambda value: "parentUuid" in value, _refuse)

@@ -1,0 +1,83 @@
+"""The formats that are read. A file's format is told by what is in it, never by its name."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Final
+
+from agent_otel.journal.records import Attributes
+from agent_otel.notices import counted
+from agent_otel.runs.formats import jaeger, journal, otlp, portable
+from agent_otel.runs.formats.base import Format
+from agent_otel.runs.formats.claude_code import client as claude_code
+from agent_otel.runs.formats.codex import client as codex
+from agent_otel.runs.formats.json_values import Source
+
+if TYPE_CHECKING:
+    from agent_otel.runs.builder import RunBuilder
+
+# The first that recognises a value wins.
+FORMATS: Final = (
+    journal.FORMAT,
+    claude_code.SAVED_SESSION,
+    claude_code.FORMAT,
+    codex.SAVED_SESSION,
+    codex.FORMAT,
+    otlp.FORMAT,
+    jaeger.FORMAT,
+    portable.FORMAT,
+)
+CLIENTS: Final = {each.client.reader.NAME: each.client for each in FORMATS if each.client}
+LOG_PREFIXES: Final = tuple(client.log_prefix for client in CLIENTS.values() if client.log_prefix)
+LABEL_KEYS: Final = frozenset(key for client in CLIENTS.values() for key in client.label_keys)
+SPAN_OWNERS: Final = {span: name for name, client in CLIENTS.items() for span in client.span_names}
+# A log of JSON objects may come before the run does.
+_VALUES_TRIED = 1000
+_TYPES_NAMED = 5
+
+
+def format_of(value: Any) -> Format | None:
+    """The format that one JSON value belongs to, if it shows."""
+    return next((each for each in FORMATS if type(value) is dict and each.recognises(value)), None)
+
+
+def client_of(resource: Attributes) -> str | None:
+    """The client whose own spans have this resource, if that shows."""
+    service = str(resource.get("service.name"))
+    return next(
+        (n for n, c in CLIENTS.items() if c.service and service.startswith(c.service)), None
+    )
+
+
+def titles() -> str:
+    *others, last = (each.title for each in FORMATS if each.title)
+    return f"{', '.join(others)} or {last}"
+
+
+def read(source: Source, builder: RunBuilder) -> None:
+    """Read one file in any format, and note what had to be skipped."""
+    found = next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
+    if found is None:
+        raise source.unknown_format(_why_unknown(source))
+    found.read(source, builder)
+    said, unknown = [], source.unknown
+    if source.skipped:
+        said.append(f"skipped {counted(source.skipped, 'line')} of text that is not JSON")
+    if unknown:
+        types = ", ".join(f"{name[:60]} x{n}" for name, n in unknown.most_common(_TYPES_NAMED))
+        more = ", ..." if len(unknown) > _TYPES_NAMED else ""
+        said.append(f"skipped {counted(unknown.total(), 'event')} of unknown type: {types}{more}")
+    if source.cut_at:
+        said.append(f"line {source.cut_at} is cut off; what came before it was read")
+    if builder.backwards:
+        amount, builder.backwards = counted(builder.backwards, "span"), 0
+        said.append(f"left out the end of {amount} that would end before starting")
+    builder.notices += [f"{source.name}: {notice}." for notice in said]
+
+
+def _why_unknown(source: Source) -> str:
+    if source.cut_at:
+        return f"line {source.cut_at} ends in the middle of a JSON value, so the file is cut off."
+    if source.ahead:
+        return f"this JSON is in no format that agent-otel reads: {titles()}."
+    return f"no JSON found. Expected {titles()}." if source.skipped else "the file is empty."

@@ -1,0 +1,72 @@
+"""Whether several spans describe one model call.
+
+A framework, an instrumentor, an SDK and the harness may each open a span for the same request.
+The recorder asks here as each span ends. A reader asks about spans that no one recorder saw.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import msgspec
+
+from agent_otel.semantics.usage import Usage, total_usage
+
+# A model call beneath one of these is that span's own work, however many model spans are above.
+BOUNDARIES = frozenset({"tool", "execution"})
+
+
+class Call(msgspec.Struct, eq=False, gc=False):
+    """A model call, as one span reports it."""
+
+    span_id: str
+    usage: Usage
+    # The ids of the responses that it covers.
+    ids: Collection[Any]
+    # The instrumentation scope of the span. None is our own.
+    library: object = None
+    # That span left the standard names to one that was still to come, or that we cannot see.
+    exported_elsewhere: bool = False
+
+
+def same_calls(call: Call, nested: Collection[Call], others: Iterable[Call]) -> list[Call]:
+    """The counted calls that `call` reports again: none, if it is a call of its own.
+
+    `nested` are those above or beneath it. The `others` can be known only by a response id.
+    """
+    same = [other for other in dict.fromkeys((*nested, *others)) if _has_its_id(call, other)]
+    # A library may give a response an id of its own, so only one library's ids tell calls apart.
+    alike = [
+        other
+        for other in nested
+        if other not in same and not (call.ids and other.ids and call.library == other.library)
+    ]
+    if alike and _agree(call.usage, total_usage([other.usage for other in same + alike])):
+        return same + alike
+    return same or [other for other in alike if _agree(call.usage, other.usage)][-1:]
+
+
+def _has_its_id(call: Call, other: Call) -> bool:
+    if not any(response_id in other.ids for response_id in call.ids):
+        return False
+    # Some servers draw their ids from a thousand numbers, so one library may see an id twice.
+    may_collide = call.library == other.library and len(call.ids) == len(other.ids) == 1
+    return not may_collide or _agree(call.usage, other.usage)
+
+
+def _agree(one: Usage, other: Usage) -> bool:
+    """A stream that was cut short has the whole input and part of the output, so input decides."""
+    if one.input_tokens is not None and other.input_tokens is not None:
+        # Some instrumentors pass on an input count that leaves the cache out.
+        return one.input_tokens in (other.input_tokens, _uncached(other)) or (
+            other.input_tokens == _uncached(one)
+        )
+    return None in (one.output_tokens, other.output_tokens) or (
+        one.output_tokens == other.output_tokens
+    )
+
+
+def _uncached(usage: Usage) -> int:
+    cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+    return (usage.input_tokens or 0) - cached

@@ -1,0 +1,176 @@
+"""The names that other tracing libraries give to a span's kind, its usage and its call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from agent_otel import conventions as names
+from agent_otel.semantics.coerce import count, number
+from agent_otel.semantics.usage import NO_USAGE, Usage
+
+_OPERATIONS = {
+    "chat": "model",
+    "text_completion": "model",
+    "generate_content": "model",
+    "embeddings": "model",
+    "realtime_inference": "model",
+    "execute_tool": "tool",
+    "invoke_agent": "agent",
+    "invoke_workflow": "agent",
+    "agent_handoff": "handoff",
+}
+# Spans that some libraries name by the convention, without its attribute.
+_NAMED_BY_OPERATION = ("execute_tool ", "invoke_agent ", "generate_content ", "call_llm")
+# The values of the attribute in which each of these tools states a span's kind.
+_KIND_KEYS = (
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "langfuse.observation.type",
+    "langsmith.span.kind",
+    "ai.operationId",
+)
+_STATED_KINDS = {
+    "llm": "model",
+    "generation": "model",
+    "embedding": "model",
+    "tool": "tool",
+    "agent": "agent",
+    "workflow": "agent",
+    "chain": "step",
+    "task": "step",
+    "evaluator": "evaluation",
+    "ai.toolcall": "tool",
+    "ai.generatetext.dogenerate": "model",
+    "ai.streamtext.dostream": "model",
+    "ai.generatetext": "agent",
+    "ai.streamtext": "agent",
+    "ai.generateobject": "agent",
+    "ai.streamobject": "agent",
+}
+# For each field of `Usage`, its names from the most to the least preferred.
+_USAGE_NAMES = (
+    (
+        names.USAGE["input_tokens"],
+        "gen_ai.usage.prompt_tokens",
+        "llm.token_count.prompt",
+        "llm.usage.prompt_tokens",
+        "ai.usage.inputTokens",
+        "ai.usage.promptTokens",
+    ),
+    (
+        names.USAGE["output_tokens"],
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+        "llm.usage.completion_tokens",
+        "ai.usage.outputTokens",
+        "ai.usage.completionTokens",
+    ),
+    (
+        names.USAGE["cache_read_tokens"],
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.cache_read_tokens",
+        "gen_ai.usage.details.cache_read_input_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "gen_ai.usage.input_tokens.cached",
+        "llm.token_count.prompt_details.cache_read",
+        "ai.usage.cachedInputTokens",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+    ),
+    (
+        names.USAGE["cache_write_tokens"],
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.details.cache_creation_input_tokens",
+        "gen_ai.usage.details.cache_write_tokens",
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    (
+        names.USAGE["reasoning_tokens"],
+        "gen_ai.usage.reasoning_tokens",
+        "gen_ai.usage.details.reasoning_tokens",
+        "llm.usage.reasoning_tokens",
+        "llm.token_count.completion_details.reasoning",
+        "ai.usage.reasoningTokens",
+    ),
+    (names.COST, "operation.cost", "gen_ai.usage.cost", "llm.cost.total", "gen_ai.cost.total_cost"),
+)
+USAGE_KEYS = frozenset(key for keys in _USAGE_NAMES for key in keys)
+_MODEL_KEYS = (names.RESPONSE_MODEL, names.REQUEST_MODEL, "llm.model_name", "ai.model.id", "model")
+_PROVIDER_KEYS = (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system")
+_TOOL_KEYS = (
+    names.TOOL_NAME,
+    "tool.name",
+    "tool_name",
+    "ai.toolCall.name",
+    "traceloop.entity.name",
+)
+_CALL_ID_KEYS = (names.TOOL_CALL_ID, "tool_use_id", "tool.id", "ai.toolCall.id", "call_id")
+_ARGUMENT_KEYS = (
+    names.TOOL_ARGUMENTS,
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "tool_arguments",
+    "input.value",
+)
+_AGENT_KEYS = (names.AGENT_NAME, "gen_ai.workflow.name", "agent.name", "agent_name")
+
+
+class Keys(NamedTuple):
+    """Which of the many names for each thing a span has."""
+
+    usage: tuple[str, ...] | None
+    model: str
+    provider: str
+    tool: str
+    call_id: str
+    agent: str
+    kind: str
+    arguments: str
+
+
+@functools.lru_cache(maxsize=1024)
+def keys_among(present: tuple[str, ...], usage_keys: tuple[tuple[str, ...], ...] = ()) -> Keys:
+    """A library writes the same few sets of keys again and again. An absent name is "".
+
+    `usage_keys` has more names for each field of `Usage`.
+    """
+
+    def chosen(keys: tuple[str, ...]) -> str:
+        return next((key for key in keys if key in present), "")
+
+    pairs = zip_longest(_USAGE_NAMES, usage_keys, fillvalue=())
+    usage = tuple(chosen((*usual, *more)) for usual, more in pairs)
+    others = (_MODEL_KEYS, _PROVIDER_KEYS, _TOOL_KEYS, _CALL_ID_KEYS, _AGENT_KEYS, _KIND_KEYS)
+    return Keys(usage if any(usage) else None, *map(chosen, (*others, _ARGUMENT_KEYS)))
+
+
+def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys) -> str:
+    operation = attributes.get(names.OPERATION)
+    if operation is None and name.startswith(_NAMED_BY_OPERATION):
+        operation = "chat" if name == "call_llm" else name.partition(" ")[0]
+    if type(operation) is str and operation in _OPERATIONS:
+        # Google's ADK adds a span that only sums up the parallel calls before it.
+        return "detail" if "(merged" in name else _OPERATIONS[operation]
+    if keys.kind and (stated := _STATED_KINDS.get(str(attributes[keys.kind]).lower())):
+        return stated
+    if "llm.request.type" in attributes or (keys.usage and keys.model):
+        return "model"
+    return "tool" if operation is None and names.TOOL_NAME in attributes else "other"
+
+
+def usage_in(attributes: Mapping[str, Any], keys: Sequence[str] | None) -> Usage | None:
+    """`keys` has the name of each field of `Usage`."""
+    if keys is None:
+        return None
+    *tokens, cost = map(attributes.get, keys)
+    given, output, read, written, reasoning = map(count, tokens)
+    # Some instrumentors pass on Anthropic's input count, which leaves the cache out.
+    if given is not None and given < (cached := (read or 0) + (written or 0)):
+        given += cached
+    usage = Usage(given, output, read, written, reasoning, number(cost))
+    return None if usage == NO_USAGE else usage

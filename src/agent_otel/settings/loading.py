@@ -1,0 +1,130 @@
+"""Works out the settings of one process from `configure()`'s arguments and the environment."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent_otel import conventions as names
+from agent_otel.privacy.policy import ContentPolicy
+from agent_otel.settings import endpoints, paths
+from agent_otel.settings import variables as parse
+from agent_otel.settings.endpoints import SIDECAR, SIGNALS, Target
+from agent_otel.settings.options import OPTIONS, Settings
+from agent_otel.settings.variables import Variables
+from agent_otel.version import __version__
+
+_GENAI_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_GENAI_MODES = ("no_content", "span_only", "event_only", "span_and_event")
+
+
+def load(environ: Mapping[str, str] = os.environ, **arguments: object) -> Settings:
+    """`arguments` are those of `configure()`, and win over the environment."""
+    given, variables = _checked(arguments), Variables(environ)
+    stated = {
+        name: variables.get(name, option.parse, None, *option.variables)
+        for name, option in OPTIONS.items()
+        if option.parse
+    }
+    connection = [given.pop(name, None) for name in ("endpoint", "protocol", "headers")]
+    found = {name: value for name, value in (stated | given).items() if value is not None}
+    if environ.get("AWS_LAMBDA_FUNCTION_NAME"):
+        # A serverless host freezes the process when the handler returns, and no exit hook runs.
+        found.setdefault("export", "sync")
+    found["folder"] = found.get("folder") or paths.default_folder()
+    found["content"] = _content(variables, found.get("content"))
+    found["resource"] = _resource(stated, given)
+
+    own = {s: target for s in SIGNALS if (target := endpoints.load(variables, s, *connection))}
+    inherited: dict[str, str] = variables.get(
+        "destination", endpoints.inherited, {}, names.ENV_DESTINATION
+    )
+    destinations = _destinations(variables, own, inherited, found.get("export"))
+    logs_on = endpoints.exporters(variables, "logs") != {"none"}
+    return Settings(
+        **found,
+        targets=own,
+        destinations=destinations,
+        parent=inherited.get("by"),
+        audit_events="logs" in destinations or (names.ENV_RECEIVER in environ and logs_on),
+        origins=variables.origins,
+    )
+
+
+def _checked(arguments: Mapping[str, object]) -> dict[str, Any]:
+    """The arguments in the form that `Settings` holds. One that is None was not given."""
+    checks = {name: option.check for name, option in OPTIONS.items() if option.check}
+    found = {}
+    for name, value in arguments.items():
+        if name not in checks:
+            raise TypeError(f"configure() has no argument {name!r}; it takes {', '.join(checks)}")
+        if value is not None:
+            try:
+                found[name] = checks[name](value)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"configure({name}=...): {error}") from None
+    return found
+
+
+def _content(variables: Variables, mode: str | None) -> ContentPolicy:
+    # A mistake in our own variable must not let another one switch content on.
+    if mode or variables.environ.get("AGENT_OTEL_CONTENT", "").strip():
+        return ContentPolicy(mode or "off")
+    genai = variables.get("content", parse.one_of(*_GENAI_MODES), "no_content", _GENAI_SWITCH)
+    if genai != "no_content":
+        return ContentPolicy("export")
+    if variables.get("content", parse.switch, False, "OTEL_LOG_USER_PROMPTS"):
+        return ContentPolicy("export", prompts_only=True)
+    return ContentPolicy()
+
+
+def _resource(*sources: Mapping[str, Any]) -> dict[str, Any]:
+    resource = {
+        "service.name": _program_name(),
+        "telemetry.sdk.name": "agent-otel",
+        "telemetry.sdk.language": "python",
+        "telemetry.sdk.version": __version__,
+    }
+    for source in sources:
+        resource.update(source.get("resource") or {})
+        resource["service.name"] = source.get("service_name") or resource["service.name"]
+    return {_encodable(key): _encodable(value) for key, value in resource.items()}
+
+
+def _destinations(
+    variables: Variables,
+    own: Mapping[str, Target],
+    inherited: Mapping[str, str],
+    export: str | None,
+) -> dict[str, str]:
+    found = {}
+    for signal in SIGNALS:
+        switched_on = endpoints.exporters(variables, signal) != {"none"}
+        switched_off = not switched_on and f"{signal}.exporter" in variables.origins
+        if signal in own:
+            found[signal] = own[signal].destination
+        elif signal in inherited and not switched_off:
+            found[signal] = inherited[signal]
+        elif export == "sidecar" and switched_on:
+            found[signal] = SIDECAR
+    return found
+
+
+def _encodable(value: Any) -> Any:
+    """Variables and file names can hold bytes that are not text, which JSON cannot carry."""
+    if isinstance(value, list | tuple):
+        return [_encodable(item) for item in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _program_name() -> str:
+    main = sys.modules.get("__main__")
+    module = getattr(getattr(main, "__spec__", None), "name", "__main__")
+    if module != "__main__":
+        return module.removesuffix(".__main__")
+    script = Path(getattr(main, "__file__", None) or "python")
+    name = script.parent.name if script.stem == "__main__" else script.stem
+    return "python" if name == "<stdin>" else name
