@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
 
+from agent_otel.export.pipeline import Health
 from agent_otel.record import checks, context, runtime
 from agent_otel.record.audit_events import mcp_connection, permission_mode_changed, review
+from agent_otel.record.blocks import detached
 from agent_otel.record.guard import report
 from agent_otel.record.kinds import open_streams
 from agent_otel.record.kinds.agents import Interaction, Subagent
@@ -22,13 +24,12 @@ from agent_otel.record.kinds.model_calls import Model
 from agent_otel.record.kinds.noop import NO_SPAN
 from agent_otel.record.kinds.steps import Handoff, Skill, Step
 from agent_otel.record.kinds.tools import Execution, Hook, PermissionWait, Tool
-from agent_otel.record.propagation.explicit import Detached, bind, carrier, child_env
+from agent_otel.record.propagation.explicit import bind, carrier, child_env
 from agent_otel.record.scope import Scope
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from agent_otel.export.health import Health
 
 __all__ = [
     "Compaction",
@@ -130,20 +131,8 @@ def interaction(
     It joins the current span or `TRACEPARENT` if there is one, unless `new_trace` is true.
     Of `prompt`, only the length is recorded by default. `resume` takes what `suspend()` gave.
     """
-    facts = (
-        prompt_id,
-        session_id,
-        user_id,
-        agent,
-        prompt,
-        task,
-        success_criteria,
-        risk,
-        config,
-        new_trace,
-        resume,
-    )
-    scope = Interaction(facts, common)
+    described = (agent, prompt, task, success_criteria, risk, config)
+    scope = Interaction((prompt_id, session_id, user_id, *described, new_trace, resume), common)
     return scope if type(prompt_id) is str else _bare(scope)
 
 
@@ -260,11 +249,6 @@ def current() -> Any:
     return context.current_scope() or NO_SPAN
 
 
-def detached() -> Detached:
-    """A block outside the current turn, in which to start an MCP server or another long life."""
-    return Detached()
-
-
 def flush(timeout: float | None = _FLUSH_SECONDS) -> bool:
     """Send what is waiting. True only if, within `timeout` seconds, all of it was accepted."""
     try:
@@ -283,7 +267,5 @@ def flush(timeout: float | None = _FLUSH_SECONDS) -> bool:
 
 def health() -> Health:
     """How many spans were recorded, sent, are waiting, were rejected or dropped, and why."""
-    from agent_otel.export.health import Health
-
     recorder = runtime.recorder()
     return recorder.sink.health() if recorder.enabled else Health()

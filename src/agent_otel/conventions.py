@@ -211,22 +211,6 @@ ENV_RECEIVER: Final = "AGENT_OTEL_RECEIVER"
 ENV_DIR: Final = "AGENT_OTEL_DIR"
 ENV_DESTINATION: Final = "AGENT_OTEL_DESTINATION"
 
-Kind = Literal[
-    "interaction",
-    "model",
-    "tool",
-    "permission_wait",
-    "execution",
-    "hook",
-    "subagent",
-    "handoff",
-    "skill",
-    "step",
-    "context",
-    "compaction",
-    "decision",
-    "evaluation",
-]
 Outcome = Literal[
     "completed",
     "partial",

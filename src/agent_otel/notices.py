@@ -3,8 +3,6 @@
 `say` bypasses `logging` on purpose: a host may send its logs to stdout, which can be a protocol.
 """
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the `agent_otel` pytest fixture gives: a journal of the test's own, and ways to read it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import warnings
@@ -16,6 +14,7 @@ from agent_otel import conventions as names
 from agent_otel.cli import tabular
 from agent_otel.record import runtime
 from agent_otel.record.kinds import open_streams
+from agent_otel.record.propagation import carriers
 from agent_otel.runs import reading
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
@@ -30,22 +29,16 @@ from agent_otel.settings.options import Settings
 from agent_otel.views import verdicts
 from agent_otel.views.turn import tree_lines, turn_lines
 
+__all__ = ["Captured"]
+
 _WIDTH = 100
 _TURNS_SHOWN = 5
 _LINES_SHOWN = 60
 # What would nest the test in an outer trace, stop it from recording, or send what it records.
 _WITHHELD = (
-    names.ENV_TRACEPARENT,
-    names.ENV_TRACESTATE,
-    names.ENV_PROMPT_ID,
-    names.ENV_SESSION_ID,
-    names.ENV_WRAPPER,
-    names.ENV_RECEIVER,
-    names.ENV_DESTINATION,
-    "AGENT_OTEL_EXPORT",
-    "AGENT_OTEL_JOURNAL",
-    "OTEL_EXPORTER_",
-    "OTEL_SDK_DISABLED",
+    *(*carriers.TRACE_VARIABLES, *carriers.ID_VARIABLES),
+    *(names.ENV_WRAPPER, names.ENV_RECEIVER, names.ENV_DESTINATION),
+    *("AGENT_OTEL_EXPORT", "AGENT_OTEL_JOURNAL", "OTEL_EXPORTER_", "OTEL_SDK_DISABLED"),
 )
 
 

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from agent_otel import conventions as names
-from agent_otel.export.health import Health
+from agent_otel.export.pipeline import Health
 from agent_otel.journal import reader
 from agent_otel.journal.records import STATUS_ERROR, Log, Record, Span, encode
 from agent_otel.record import runtime

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from agent_otel.export.instruments import INSTRUMENTS
+from agent_otel.otlp.instruments import INSTRUMENTS
 from support.backends import executable, free_port, get_json, serving
 from support.collector import Collector
 from support.journals import journal_spans

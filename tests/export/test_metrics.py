@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_otel.export.instruments import INSTRUMENTS
+from agent_otel.otlp.instruments import INSTRUMENTS
 from support.collector import Collector, Reply, wait_until
 from support.delivery import harness, started
 from support.processes import cli, run

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import contextvars
 import gc
+import inspect
 import queue
 import threading
 import weakref
@@ -280,3 +281,49 @@ def test_turns_that_each_start_the_next_are_released(recorded):
         return await done
 
     assert asyncio.run(serve()) <= 2
+
+
+def test_a_block_that_outlives_its_generator_stays_with_its_own_turn(recorded):
+    async def handle(user):
+        with agent_trace.interaction(user), contextlib.ExitStack() as stack:
+            list(stack.enter_context(agent_trace.skill(name)) for name in [user])  # noqa: C400
+            await asyncio.sleep(0)
+
+    async def serve():
+        await asyncio.gather(*(handle(f"user{number}") for number in range(50)))
+
+    asyncio.run(serve())
+    skills = recorded.all("skill")
+    assert [span.name for span in skills] == [f"skill {s.attributes['prompt.id']}" for s in skills]
+    assert len(skills) == 50
+
+
+def test_a_generator_that_is_dropped_in_a_cycle_still_leaves_its_block(recorded):
+    def work(cycle):
+        with agent_trace.tool("held"):
+            yield cycle
+
+    cycle = []
+    cycle.append(work(cycle))
+    contextvars.copy_context().run(next, cycle[0])
+    del cycle
+    gc.collect()
+
+    assert recorded.outline() == ["execute_tool held outcome=cancelled"]
+
+
+@pytest.fixture
+def around_the_test(recorded):
+    with agent_trace.interaction() as turn:
+        yield turn
+
+
+def test_a_yield_fixtures_block_encloses_its_test(around_the_test):
+    assert agent_trace.current() is around_the_test
+
+
+def test_looking_at_a_handle_is_no_mistake_but_calling_another_kinds_method_is(recorded):
+    with agent_trace.tool("x") as tool:
+        assert dict(inspect.getmembers(tool))["missing"] == []
+        with pytest.raises(ValueError, match="only other kinds"):
+            tool.usage(input_tokens=1)

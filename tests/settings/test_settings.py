@@ -7,6 +7,7 @@ import pytest
 
 from agent_otel import notices
 from agent_otel.settings.loading import load
+from agent_otel.settings.options import OPTIONS, Options
 from support.delivery import assert_whole, harness
 from support.processes import ROOT, run
 
@@ -33,6 +34,15 @@ def nothing_said_yet(monkeypatch):
 def test_endpoints_follow_the_specification(variables, url):
     settings = load({OTLP + name: value for name, value in variables.items()})
     assert {signal: target.url for signal, target in settings.targets.items()} == {"traces": url}
+
+
+def test_the_table_has_every_setting_that_the_type_and_the_manual_have():
+    manual = (ROOT / "docs" / "configuration.md").read_text("utf-8")
+    arguments = {name for name, option in OPTIONS.items() if option.check}
+    variables = {name for option in OPTIONS.values() if option.parse for name in option.variables}
+
+    assert arguments == set(Options.__annotations__)
+    assert {name for name in arguments | variables if f"`{name}`" not in manual} == set()
 
 
 def test_a_timeout_meant_in_milliseconds_is_capped():

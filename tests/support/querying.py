@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import sys
+from importlib.util import find_spec
 
+import pytest
 from click.testing import CliRunner
 
 from agent_otel.cli.main import _group
@@ -12,6 +14,7 @@ from agent_otel.record import runtime
 from agent_otel.settings.loading import load
 from support.processes import ROOT, run
 
+needs_duckdb = pytest.mark.skipif(not find_spec("duckdb"), reason="needs the query extra")
 SUPPLIER_HEALTH = ROOT / "examples" / "supplier_health"
 
 

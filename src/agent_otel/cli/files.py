@@ -1,7 +1,5 @@
 """Writes the file that an option such as `--html` names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 Answers are plain text, sized for a model's context, and say so when they were cut.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter

@@ -1,12 +1,10 @@
 """What every reading command shares: `[SOURCE...]`, `--all`, `--json` and notices."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -25,7 +23,6 @@ sources_argument = click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 all_option = click.option(
     "--all", "everywhere", is_flag=True, help="Read the journals of all worktrees."
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 SOURCES_HELP = (
     "A SOURCE is a file, a folder, - for stdin, or the start of a prompt, session or trace id."
@@ -33,18 +30,15 @@ SOURCES_HELP = (
 )
 
 
-class Selection(NamedTuple):
-    paths: list[str]
-    journals: list[Path]
-    ids: list[str]
-
-
 def source_options(command: _Command) -> _Command:
     """Give a command the parameters `sources`, `everywhere` and `as_json`."""
+    json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     return sources_argument(all_option(json_option(command)))
 
 
-def select(sources: Sequence[str], everywhere: bool = False) -> Selection:
+def select(
+    sources: Sequence[str], everywhere: bool = False
+) -> tuple[list[str], list[Path], list[str]]:
     """Tell paths from ids, and name the journals that are to be read."""
     paths, ids = [], []
     for source in sources:
@@ -58,7 +52,7 @@ def select(sources: Sequence[str], everywhere: bool = False) -> Selection:
             ids.append(source)
     folder = loading.load().folder
     journals = all_folders(folder) if everywhere else [] if paths else [folder]
-    return Selection(paths, journals, ids)
+    return paths, journals, ids
 
 
 def read(

@@ -1,7 +1,5 @@
 """What `query`, `check` and `mcp` share: sources as tables, and results as text."""
 
-from __future__ import annotations
-
 import csv
 import functools
 import io

@@ -1,7 +1,5 @@
 """Gets a batch accepted: splits it, shortens it, and finds the one record that spoils it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from time import monotonic
 from typing import Any

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
@@ -13,6 +12,7 @@ from agent_otel.journal import folders
 from agent_otel.journal.locks import Hold
 from agent_otel.journal.records import Log, Span, encode
 from agent_otel.journal.series import BEGINNING, Series
+from agent_otel.otlp.instruments import Stream
 
 # Stands for the destination of a signal that was recorded with none.
 UNADDRESSED = "none"
@@ -35,18 +35,6 @@ class HeldTurn(msgspec.Struct, omit_defaults=True):
     # These spans began after their turn had been thinned.
     late: bool = False
     held: dict[str, Held] = {}
-
-
-class Stream(msgspec.Struct, omit_defaults=True):
-    """The running total of one metric for one set of labels."""
-
-    labels: dict[str, Any]
-    total: float = 0.0
-    buckets: list[int] = []
-    low: float | None = None
-    high: float | None = None
-    # Trace id, span id, time and value.
-    exemplar: tuple[str, str, int, float] | None = None
 
 
 class ScanState(msgspec.Struct, omit_defaults=True):

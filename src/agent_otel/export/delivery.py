@@ -1,7 +1,5 @@
 """Delivery as one process sees it: its workers, its counts, and what it says as it leaves."""
 
-from __future__ import annotations
-
 from time import monotonic, sleep
 
 from agent_otel.export.checkpoint import Checkpoint

@@ -4,8 +4,6 @@ Only the configured host and port are tried, with empty requests. A key is never
 text when the endpoint asked for TLS.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from time import time_ns
@@ -72,7 +70,7 @@ def _variants(target: Target, result: Result, own_variable: bool) -> Iterator[tu
         )
     else:
         if result.status in (404, 405) or result.status in range(200, 400):
-            for base in _bases(url.path):
+            for base in dict.fromkeys([url.path.partition("/v1")[0].rstrip("/"), ""]):
                 if base + suffix != url.path:
                     doubled = url.path.count("/v1") > 1
                     yield (
@@ -99,8 +97,3 @@ def _variants(target: Target, result: Result, own_variable: bool) -> Iterator[tu
             f"This port speaks {'plain text, not TLS' if secure else 'TLS, not plain text'}. "
             f"Start {prefix}ENDPOINT with {other.scheme}://.",
         )
-
-
-def _bases(path: str) -> list[str]:
-    """The likely prefixes of the right path."""
-    return list(dict.fromkeys([path.partition("/v1")[0].rstrip("/"), ""]))

@@ -5,8 +5,6 @@ call `drain`. The checkpoint moves only after the collector has answered, so del
 once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any

@@ -4,8 +4,6 @@ The default folders of all worktrees share one size cap. Derived data goes first
 nobody is owed, and only then undelivered ones, whose loss is counted and said.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
@@ -54,7 +52,7 @@ def tidy(settings: Settings, deadline: float = math.inf) -> None:
     cutoff = time.time_ns() - int(settings.content_max_age * 1e9)
     if all(_expire(writer, cutoff, deadline) for writer in writers):
         with contextlib.suppress(FileNotFoundError):
-            folders.tidied_file(folder).touch(0o600)
+            folders.shared_file(folder, "tidied").touch(0o600)
 
 
 def has_unsent(writer: WriterFiles) -> bool:

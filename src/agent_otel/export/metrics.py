@@ -4,20 +4,16 @@ They cost the harness nothing, see every span whether it was sampled or not, and
 because the running totals are saved with the checkpoint. A span that never ended has no duration.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from time import time_ns
 from typing import Any
 
-import msgspec
-
 from agent_otel import conventions as names
-from agent_otel.export.checkpoint import ScanState, Stream
-from agent_otel.export.instruments import INSTRUMENTS
+from agent_otel.export.checkpoint import ScanState
 from agent_otel.journal.records import FLAG_SAMPLED, STATUS_ERROR, Header, Span, Start
+from agent_otel.otlp.instruments import INSTRUMENTS, Snapshot, Stream
 from agent_otel.semantics import dialects
 from agent_otel.semantics.usage import STANDARD_KEYS
 
@@ -28,15 +24,6 @@ REMEMBERED_SESSIONS = 1000
 
 # The metric, the value, and the labels that are not among the span's attributes.
 Measurement = tuple[str, object, dict[str, Any] | None]
-
-
-class Snapshot(msgspec.Struct):
-    """Every stream of one writer at one moment."""
-
-    streams: dict[str, dict[str, Stream]]
-    start: int
-    time: int
-    delta: bool
 
 
 def count_session(reading: ScanState, start: Start) -> None:
@@ -109,12 +96,14 @@ def _measurements(span: Span) -> Iterator[Measurement]:
 def _model_measurements(span: Span, seconds: float | None) -> Iterator[Measurement]:
     """A record that no recorder counted, such as one made from a stream, adds what it exports."""
     get, counted = span.attributes.get, span.counted
-    if counted.timed if counted else get(names.KIND) == "model":
-        yield names.METRIC_MODEL_DURATION, seconds, None
-        yield names.METRIC_TIME_TO_FIRST_CHUNK, get(names.TIME_TO_FIRST_CHUNK), None
+    is_call = counted.is_call if counted else get(names.KIND) == "model"
     given, output, *_, cost = counted.usage if counted else map(get, STANDARD_KEYS)
-    if given is not None or output is not None or cost is not None:
+    if is_call or (given, output, cost) != (None, None, None):
         labels = _labels_of(span) if span.scope else {}
+        if is_call and not (counted and counted.duplicates):
+            yield names.METRIC_MODEL_DURATION, seconds, labels
+        if not counted or counted.times_stream:
+            yield names.METRIC_TIME_TO_FIRST_CHUNK, get(names.TIME_TO_FIRST_CHUNK), labels
         yield names.METRIC_COST, cost, labels
         yield names.METRIC_TOKEN_USAGE, given, {**labels, names.TOKEN_TYPE: "input"}
         yield names.METRIC_TOKEN_USAGE, output, {**labels, names.TOKEN_TYPE: "output"}

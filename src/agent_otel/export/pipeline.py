@@ -6,10 +6,11 @@ import contextlib
 import os
 from collections.abc import Callable
 from time import time_ns
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
 
 from agent_otel import conventions
-from agent_otel.export.health import Health
 from agent_otel.export.tidy_schedule import TidySchedule
 from agent_otel.journal import locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
@@ -26,6 +27,27 @@ CLOSING_SECONDS = 3.0
 
 # In a forked child: the writer that ships for the process that it was forked from.
 _forked_from: str | None = None
+
+
+class Health(msgspec.Struct, frozen=True, kw_only=True):
+    """Counts of this process's ended spans: `recorded` is the sum of the five that follow it."""
+
+    recorded: int = 0
+    # The collector accepted them.
+    sent: int = 0
+    # Still owed to the collector.
+    waiting: int = 0
+    # The collector will never take them.
+    rejected: int = 0
+    # Lost before they could be sent, to the journal's limits or to damage.
+    dropped: int = 0
+    # Not ours to send: no endpoint, unsampled, thinned by retention, or the host's to export.
+    withheld: int = 0
+    # The latest failure of any signal, with its cure. It stays after the pipe has recovered.
+    last_error: str | None = None
+    journal: Literal["disk", "memory"] = "disk"
+    # Why the journal is in memory.
+    journal_reason: str | None = None
 
 
 def new_header(settings: Settings) -> Header:

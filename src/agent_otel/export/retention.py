@@ -5,8 +5,6 @@ interaction's own span carries the totals and always goes. So does a span whose 
 process, with its ancestors, because another process may export a child of it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 import zlib
@@ -157,7 +155,7 @@ def _shared_with_ancestors(held: dict[str, Held]) -> set[str]:
 def load_costs(series: Series) -> dict[str, list[float]]:
     """Recent costs are shared through the folder, since many processes run a single turn."""
     try:
-        data = folders.costs_file(series.folder).read_bytes()
+        data = folders.shared_file(series.folder, "costs").read_bytes()
         return msgspec.json.decode(data, type=dict[str, list[float]])
     except (OSError, ValueError, msgspec.DecodeError):
         return {}
@@ -165,4 +163,4 @@ def load_costs(series: Series) -> dict[str, list[float]]:
 
 def save_costs(series: Series, costs: dict[str, list[float]]) -> None:
     with contextlib.suppress(OSError):
-        folders.replace_file(folders.costs_file(series.folder), encode(costs))
+        folders.replace_file(folders.shared_file(series.folder, "costs"), encode(costs))

@@ -1,7 +1,5 @@
 """Walks a series from a saved position, keeping track of what is open and what was lost."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from agent_otel.export.checkpoint import ScanState

@@ -4,8 +4,6 @@ Tidying reads the whole folder, so it must be rare: every few minutes among all 
 once per twentieth of the size cap that they write between them.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading
@@ -57,7 +55,7 @@ class TidySchedule:
             self._tidy(time.monotonic() + EXIT_SECONDS)
 
     def _stale(self) -> bool:
-        stamp = folders.tidied_file(self._settings.folder)
+        stamp = folders.shared_file(self._settings.folder, "tidied")
         try:
             return not 0 <= time.time() - stamp.stat().st_mtime < self._interval
         except OSError:

@@ -5,8 +5,6 @@ sleeps without a timeout while nothing is owed. It is woken through a bare lock 
 polling, since a signal handler may do either and could deadlock on a condition variable.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 import threading

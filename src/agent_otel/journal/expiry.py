@@ -4,8 +4,6 @@ A line is rewritten in place and padded with spaces, so every saved position sta
 writer can go on appending.
 """
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

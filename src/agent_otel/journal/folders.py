@@ -4,8 +4,6 @@ A folder holds `{writer}.{sequence}.jsonl` files, and under `state/` the small f
 belong to each writer. A writer id is random, so processes never share a file.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -67,12 +65,9 @@ def owing(folder: Path, signal: str, destination: str) -> set[str]:
     return {writer for writer, _, owed in marks if owed == signal}
 
 
-def costs_file(folder: Path) -> Path:
-    return state_file(folder, "agent-otel", "costs")
-
-
-def tidied_file(folder: Path) -> Path:
-    return state_file(folder, "agent-otel", "tidied")
+def shared_file(folder: Path, purpose: str) -> Path:
+    """State that belongs to no writer."""
+    return state_file(folder, "agent-otel", purpose)
 
 
 def cache_file(folder: Path, name: str) -> Path:

@@ -3,8 +3,6 @@
 `AGENT_OTEL_DIR` may name a folder that holds other things too, so a file is ours only by its name.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -94,8 +92,8 @@ def remove(path: str | Path) -> None:
 
 def remove_remains(folder: Path) -> None:
     """Remove what belongs to no writer, and our folders if that leaves them empty."""
-    remove(folders.costs_file(folder))
-    remove(folders.tidied_file(folder))
+    remove(folders.shared_file(folder, "costs"))
+    remove(folders.shared_file(folder, "tidied"))
     state = folder / "state"
     empty = [state / name for name in folders.names_in(state) if _OWED.fullmatch(name)]
     empty += [state, folders.cache_file(folder, "").parent]

@@ -4,8 +4,6 @@ A writer is alive while it holds its lock; a process id proves nothing, as ids a
 `filelock` package would do, but importing it costs a third of our whole start-up.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

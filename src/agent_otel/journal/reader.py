@@ -1,7 +1,5 @@
 """Reads journal files back into records, whatever state a crash left them in."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator

@@ -5,8 +5,6 @@ Every file opens with a `Header`. A span is written twice, as a `Start` and then
 the epoch, ids are lower-case hex, and enums have their OTLP wire values.
 """
 
-from __future__ import annotations
-
 from typing import Any, Final
 
 import msgspec
@@ -48,8 +46,10 @@ class Counted(_Part, array_like=True):
     usage: tuple[int | None, int | None, int | None, int | None, int | None, float | None]
     # The ids of the spans that reported its call, or calls, first. If any, it is no new call.
     duplicates: list[str] = []
-    # Whether its times are the ones that the metrics take for its call.
-    timed: bool = True
+    # False for a span that only states a total, such as a framework's agent span.
+    is_call: bool = True
+    # False if a span of ours that it duplicates has the time to the first chunk already.
+    times_stream: bool = True
 
 
 class Header(_Part, tag="header"):

@@ -5,8 +5,6 @@ what was written since. The files are read backwards, newest first, until the tu
 all started after everything that is still unread.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import heapq

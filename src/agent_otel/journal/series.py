@@ -4,8 +4,6 @@ A position is a segment's number and a byte offset in it, packed into one intege
 positions compare in the order written.
 """
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -26,10 +24,6 @@ def position(sequence: int, offset: int = 0) -> int:
 
 def sequence_of(place: int) -> int:
     return place >> _OFFSET_BITS
-
-
-def offset_of(place: int) -> int:
-    return place & ((1 << _OFFSET_BITS) - 1)
 
 
 BEGINNING: Final = position(1)
@@ -79,7 +73,7 @@ class Series:
             if file := self._open(sequence):
                 with file:
                     place = max(start, position(sequence))
-                    file.seek(offset_of(place))
+                    file.seek(place - position(sequence))
                     for line in file:
                         if place >= end or line[-1] != 10:
                             break

@@ -8,8 +8,6 @@ disk is never ahead of memory, and a position means the same to every reader.
 is therefore fit to take a record between any two steps of its upkeep.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

@@ -1,7 +1,5 @@
 """Reads the body of an OTLP/HTTP request into OTLP/JSON's shape, within a bound on its size."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re

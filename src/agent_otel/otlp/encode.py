@@ -1,7 +1,5 @@
 """Fills OTLP requests straight from journal records."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -15,10 +13,8 @@ from opentelemetry.proto.metrics.v1 import metrics_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from agent_otel import conventions as names
-from agent_otel.export.checkpoint import Stream
-from agent_otel.export.instruments import INSTRUMENTS
-from agent_otel.export.metrics import Snapshot
 from agent_otel.journal.records import Header, Log, Point, Span
+from agent_otel.otlp.instruments import INSTRUMENTS, Snapshot, Stream
 from agent_otel.version import __version__
 
 _MODULES = {"traces": trace_service_pb2, "logs": logs_service_pb2, "metrics": metrics_service_pb2}

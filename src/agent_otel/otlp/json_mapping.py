@@ -1,7 +1,5 @@
 """OTLP/JSON, which differs from protobuf's own JSON: ids are hex and enums are integers."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable
 from typing import Any, TypeVar

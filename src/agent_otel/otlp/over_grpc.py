@@ -1,7 +1,5 @@
 """OTLP over gRPC."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import grpc

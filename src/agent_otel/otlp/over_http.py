@@ -1,7 +1,5 @@
 """OTLP over HTTP, as protobuf or JSON. Only an OTLP response counts as acceptance."""
 
-from __future__ import annotations
-
 import encodings.idna  # noqa: F401  (else the first connection imports it, and a fork may cut in)
 import http.client
 import os

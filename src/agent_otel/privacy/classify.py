@@ -5,8 +5,6 @@ hold a label. Numbers and booleans are structure unless they are part of a messa
 call's arguments. Structure is scrubbed here; content is returned as it came, for `scrubbed`.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Collection, Mapping

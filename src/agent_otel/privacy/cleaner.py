@@ -4,8 +4,6 @@ No method of an unknown object is called, not even `__repr__`: it could raise, c
 iterator or print a credential. Such an object is stored as the name of its type.
 """
 
-from __future__ import annotations
-
 import enum
 import math
 import re

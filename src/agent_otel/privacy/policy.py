@@ -1,7 +1,5 @@
 """Whether content may be kept on this machine, and whether it may leave it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Final
 

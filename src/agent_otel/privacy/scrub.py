@@ -7,8 +7,6 @@ One pass finds the words that a secret or its label can begin with, and a rule i
 there. That is some twenty times faster than a search per rule, and most rules are never compiled.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Sequence

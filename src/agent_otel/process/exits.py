@@ -1,7 +1,5 @@
 """Runs a function as the process ends, by each way out that leaves the chance."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

@@ -6,8 +6,6 @@ or abort, so a fork also waits for a call that has only just begun. If the colle
 that, the fork goes ahead, and the child leaves its sending to its parent.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

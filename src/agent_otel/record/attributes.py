@@ -89,9 +89,6 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
             record.attributes[key] = label = self._clean.name(name)
             record.name = f"{self._TITLE or self._KIND} {label}"
 
-    def _rename(self, name: str) -> None:
-        self._record.name = name
-
     def _set(self, key: str, value: object) -> None:
         """Set an attribute of ours to a value that needs no cleaning. None sets nothing."""
         if value is not None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_otel import conventions as names
 from agent_otel.record.context import GENERATOR
 from agent_otel.semantics.errors import error_class
+
+if TYPE_CHECKING:
+    from agent_otel.record.scope import Scope
 
 
 def type_name(kind: type) -> str:
@@ -37,7 +40,20 @@ def location(error: BaseException) -> dict[str, Any]:
     }
 
 
-def paths(error: BaseException) -> list[int]:
+def came_from_beneath(error: BaseException, scope: Scope) -> bool:
+    """Whether `error` has failed a span beneath `scope`. If not, the spans above learn of it."""
+    paths, known = list(map(_path, members(error))), scope._raised or ()
+    if all(any(mark in known for mark in path) for path in paths):
+        return True
+    above = scope._parent
+    while above is not None:
+        above._raised = above._raised or set()
+        above._raised.update(path[-1] for path in paths if path)
+        above = above._parent
+    return False
+
+
+def _path(error: BaseException) -> list[int]:
     """A mark for the way from where `error` was raised to each frame that it has reached.
 
     Keeping the exception itself would keep its frames alive, and its `id` is soon used again.

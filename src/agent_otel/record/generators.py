@@ -27,7 +27,7 @@ class OwnContext:
         self._scope = scope
         self._disabled: DisabledTurn | None = None
 
-    def begin(self) -> None:
+    def __enter__(self) -> None:
         activation = None if self._scope is None else self._scope._begin(self._inside)
         if isinstance(activation, DisabledTurn):
             self._disabled = activation
@@ -56,7 +56,7 @@ class OwnContext:
     def returned(self, value: Any) -> Any:
         return value if self._scope is None else self._scope._returned(value)
 
-    def finish(self, error: BaseException | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._scope is not None and self._scope._is_open():
             self._scope._left(error)
 
@@ -98,32 +98,19 @@ class _Stepped:
 
 
 def generator(own: OwnContext, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    own.begin()
-    try:
-        value = yield from _drive(own, inner, own.yielded)
-    except BaseException as error:
-        own.finish(error)
-        raise
-    own.finish(None)
-    return value
+    with own:
+        return (yield from _drive(own, inner, own.yielded))
 
 
 async def coroutine(own: OwnContext, inner: Awaitable[Any]) -> Any:
-    own.begin()
-    try:
-        value = own.returned(await _Stepped(own, inner))
-    except BaseException as error:
-        own.finish(error)
-        raise
-    own.finish(None)
-    return value
+    with own:
+        return own.returned(await _Stepped(own, inner))
 
 
 async def async_generator(
     own: OwnContext, inner: AsyncGenerator[Any, Any]
 ) -> AsyncGenerator[Any, Any]:
-    own.begin()
-    try:
+    with own:
         step: Any = _first_step(inner)
         while True:
             try:
@@ -138,10 +125,6 @@ async def async_generator(
                 raise
             except BaseException as error:
                 step = inner.athrow(error)
-    except BaseException as error:
-        own.finish(error)
-        raise
-    own.finish(None)
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:

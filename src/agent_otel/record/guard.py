@@ -4,8 +4,6 @@ Code behind the guard raises freely. The guard never wraps the body of the calle
 cancellation and Ctrl-C belong to the harness, so they pass through.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 import logging

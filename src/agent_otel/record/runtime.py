@@ -8,14 +8,15 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
+from agent_otel.export.pipeline import Health, Pipeline
 from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.process import forks
 from agent_otel.record import context, guard, sampling
 from agent_otel.record.otel import host
 from agent_otel.record.usage import counting
+from agent_otel.settings.loading import load
 
 if TYPE_CHECKING:
-    from agent_otel.export.health import Health
     from agent_otel.journal.records import Record
     from agent_otel.record.scope import Scope
     from agent_otel.settings.options import Settings
@@ -53,12 +54,7 @@ class Recorder:
         self.inherited = False
         if self.enabled:
             self.sample = sampling.sampler(settings.sampler, settings.sampler_arg)
-            self.sink = sink or self._pipeline()
-
-    def _pipeline(self) -> Sink:
-        from agent_otel.export.pipeline import Pipeline
-
-        return Pipeline(self.settings, self._before_exit)
+            self.sink: Sink = sink or Pipeline(settings, self._before_exit)
 
     def _before_exit(self) -> None:
 
@@ -111,7 +107,6 @@ _lock = threading.RLock()
 def recorder() -> Recorder:
     if active is not None:
         return active
-    from agent_otel.settings.loading import load
 
     with _lock:
         if active is None:

@@ -4,8 +4,6 @@ Sampling sets only the flag that decides export. The ratio reads the same bits o
 as the Python SDK's, so a process on the stock SDK reaches the same decision.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from agent_otel.record.guard import log

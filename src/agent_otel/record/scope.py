@@ -12,7 +12,6 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Mapping
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from msgspec.structs import astuple
@@ -23,6 +22,7 @@ from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.record import checks, context, exceptions, runtime
 from agent_otel.record.attributes import UNSET, SpanData
+from agent_otel.record.blocks import Block
 from agent_otel.record.context import Activation
 from agent_otel.record.guard import UsageError, recover, report
 from agent_otel.record.otel import host, provider
@@ -31,9 +31,7 @@ from agent_otel.record.propagation import parents, stdlib
 from agent_otel.record.propagation.carriers import SpanRef
 from agent_otel.record.turn import DisabledTurn, TurnState
 from agent_otel.record.usage import counting
-from agent_otel.record.use import Use
 from agent_otel.semantics import errors
-from agent_otel.semantics.usage import usage_of
 
 if TYPE_CHECKING:
     import inspect
@@ -134,9 +132,9 @@ class Scope(SpanData):
         if self._state == OPEN:
             self._end(None, at)
 
-    def use(self) -> Use[Self]:
+    def use(self) -> Block[Self]:
         """A block in which this span is current. Leaving the block does not end the span."""
-        return Use(self.start())
+        return Block(self.start(), self._begin)
 
     @recording
     def annotate(self, /, **attributes: object) -> None:
@@ -207,12 +205,7 @@ class Scope(SpanData):
             activation.enter(sys._getframe(1))
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         activation = self._activation
         if activation is not None:
             self._activation = None
@@ -223,12 +216,7 @@ class Scope(SpanData):
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: Function) -> Function:
@@ -377,7 +365,7 @@ class Scope(SpanData):
             if error is not None:
                 self._interrupted(error)
             if self._has_usage and not self._MAY_BE_A_CALL:
-                self._count_total()
+                counting.count_stated_total(self)
             self._ending()
         except Exception as failure:
             report(f"the result of a span ({self._KIND})", failure)
@@ -410,26 +398,9 @@ class Scope(SpanData):
         else:
             self._label(names.ENDED_BY, exceptions.type_name(type(error)))
 
-    def _count_total(self) -> None:
-        record, observed = self._record, usage_of(self._record.attributes)
-        adds = counting.count_total(
-            self, observed, counting.enclosing(record.parent_id, self._parent)
-        )
-        record.counted = records.Counted(astuple(adds), timed=False)
-        if adds != observed:
-            counting.restate(record, observed, adds)
-
     def _fail_with(self, error: BaseException) -> None:
-        """Also say whether `error` began here, or has already failed a span beneath this one."""
         super()._fail_with(error)
-        paths, known = list(map(exceptions.paths, exceptions.members(error))), self._raised or ()
-        propagated = all(any(mark in known for mark in path) for path in paths)
-        self._record.attributes[names.ERROR_PROPAGATED] = propagated
-        scope = None if propagated else self._parent
-        while scope is not None:
-            scope._raised = scope._raised or set()
-            scope._raised.update(path[-1] for path in paths if path)
-            scope = scope._parent
+        self._record.attributes[names.ERROR_PROPAGATED] = exceptions.came_from_beneath(error, self)
 
     def _abandon(self) -> None:
         """Close a span that nobody will end."""

@@ -1,6 +1,4 @@
-"""One account of a whole run: its totals, its findings and what its source did not observe."""
-
-from __future__ import annotations
+"""One account of a whole run, and each of its turns in one row."""
 
 from collections import Counter
 from typing import Any
@@ -9,12 +7,11 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.runs import prices
-from agent_otel.runs.facts import Totals, totals_of
+from agent_otel.runs.facts import Facts, Totals, totals_of
 from agent_otel.runs.findings import Finding, findings_of
-from agent_otel.runs.spans import Run, Span
-from agent_otel.runs.summary import has_unpriced_calls
+from agent_otel.runs.spans import Run, Span, Turn
 from agent_otel.semantics.coerce import prefixed
-from agent_otel.semantics.usage import TOKEN_FIELDS
+from agent_otel.semantics.usage import TOKEN_FIELDS, total
 
 
 class Audit(msgspec.Struct, kw_only=True):
@@ -94,3 +91,63 @@ def _not_observed(totals: Totals, *, has_outcome: bool, cost_partial: bool) -> l
         "edited_lines": totals.lines_added if totals.tool_calls else 0,
     }
     return [name for name, value in values.items() if value is None] + totals.unseen
+
+
+class Summary(msgspec.Struct, gc=False):
+    id: str
+    trace_id: str
+    span_id: str
+    start: int | None
+    name: str
+    task: str | None
+    outcome: str
+    reviewed_outcome: str | None
+    final_outcome: str
+    duration_ms: float | None
+    steps: int
+    errors: int
+    # Input total output.
+    tokens: int | None
+    cost_usd: float | None
+    # Some of its model calls report a cost and others do not.
+    cost_partial: bool
+    # The code of each finding.
+    findings: tuple[str, ...]
+    worktree: str | None
+
+
+def has_unpriced_calls(turn: Turn) -> bool:
+    """Whether a model call has no cost, in a turn that is not priced as a whole."""
+    found = False
+    for span in turn.spans:
+        priced = span.usage is not None and span.usage.cost_usd is not None
+        if span.kind == "model":
+            found |= not priced and (span.usage is not None or span.status != "error")
+        elif priced and span.kind != "tool":
+            return False
+        elif span.kind == "interaction" and span.usage is not None:
+            found = True  # Some sources give a turn's tokens without its calls.
+    return found
+
+
+def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
+
+    return Summary(
+        id=facts.id,
+        trace_id=facts.trace_id,
+        span_id=facts.span_id,
+        start=facts.start,
+        name=": ".join(filter(None, (facts.agent, facts.task))) or facts.name,
+        task=facts.task,
+        outcome=turn.standing,
+        reviewed_outcome=facts.reviewed_outcome,
+        final_outcome=turn.final_outcome,
+        duration_ms=facts.duration_ms,
+        steps=facts.steps,
+        errors=sum(facts.errors.values()),
+        tokens=total(facts.usage.input_tokens, facts.usage.output_tokens),
+        cost_usd=facts.usage.cost_usd,
+        cost_partial=facts.usage.cost_usd is not None and has_unpriced_calls(turn),
+        findings=tuple(finding.code for finding in findings),
+        worktree=turn.root.origin.worktree,
+    )

@@ -1,7 +1,5 @@
 """Takes what the readers find, fills each span's columns and keeps only what was asked for."""
 
-from __future__ import annotations
-
 import functools
 from sys import intern
 from typing import Final
@@ -13,7 +11,7 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import classify
 from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
-from agent_otel.runs import columns, facts, findings, reviews, turns
+from agent_otel.runs import columns, facts, findings, turns
 from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.journal import JournalReader
 from agent_otel.runs.formats.stream import Streams
@@ -137,13 +135,13 @@ class RunBuilder:
         found, loose = turns.group(self.spans)
         for spans in self.apart:
             more, outside = turns.group(spans)
-            found += map(reviews.with_stated, more)
+            found += map(turns.with_stated_review, more)
             loose += outside
         for client in registry.CLIENTS.values():
             if client.amend_from_logs:
                 client.amend_from_logs(self.logs, self.spans)
         found.sort(key=lambda turn: turn.start or turn.end or 0)
-        reviews.assign(self.logs, found)
+        turns.assign_reviews(self.logs, found)
         return Run(found, loose, self.logs, self.points, self.notices)
 
     def _screen(self, span: Span) -> None:

@@ -3,8 +3,6 @@
 A span from a file and the same span in the journal both come through here.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from agent_otel import conventions as names

@@ -4,8 +4,6 @@ Where a recorder has decided that, its decision is followed. After `count_once` 
 of its kind, the others are of kind "detail", and every token is on one span.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from agent_otel import conventions as names

@@ -1,7 +1,5 @@
 """Reduces turns to facts. Pure: no clock, file or setting is consulted."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -37,7 +35,7 @@ class Totals(msgspec.Struct, kw_only=True):
     failed_tool_calls: int | None = 0
     denied_tool_calls: int = 0
     tools: dict[str, ToolCounts] = {}
-    # Model calls plus tool calls, as far as the source shows them.
+    # Model calls total tool calls, as far as the source shows them.
     steps: int = 0
     # Those that are not zero, in the order of the calls.
     exit_codes: list[int] | None = []

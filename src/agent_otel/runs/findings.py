@@ -1,7 +1,5 @@
 """What a person should look at in a turn. Each kind of finding is declared once, with its check."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, Final, NamedTuple
 

@@ -1,7 +1,5 @@
 """Estimates cost from tokens and list prices. An estimate is never mixed with a reported cost."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Reads any mix of sources into one `Run`."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import io

@@ -3,8 +3,6 @@
 Times are nanoseconds since the epoch. What a source does not show is None, never zero.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Final, cast
 
@@ -71,7 +69,7 @@ class Span(msgspec.Struct, gc=False, eq=False):
     attributes: Attributes
     origin: Origin
     events: Sequence[Event] = ()
-    # One of `conventions.Kind`; "agent" for another library's agent span; "usage" for tokens
+    # One of our own kinds; "agent" for another library's agent span; "usage" for tokens
     # that a source reports without their calls; "detail" for a second span of a call that is
     # counted on another; "other"; or any word that a portable file uses.
     kind: str = "other"

@@ -1,7 +1,5 @@
 """ISO 8601 text to and from nanoseconds since the epoch, of which `datetime` holds too few."""
 
-from __future__ import annotations
-
 import functools
 from datetime import datetime, timedelta, timezone
 

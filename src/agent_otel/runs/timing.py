@@ -5,8 +5,6 @@ time, not time of the tool that started it. Where spans run side by side the mom
 as model time, else as tool time, and as waiting only if nothing else was running.
 """
 
-from __future__ import annotations
-
 import msgspec
 
 from agent_otel.runs.spans import Span, Turn

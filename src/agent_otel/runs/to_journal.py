@@ -1,7 +1,5 @@
 """Turns what the readers find into journal records, to be stored or shipped."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

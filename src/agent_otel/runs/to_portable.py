@@ -1,7 +1,5 @@
 """Writes any run in the portable format, such that reading it back gives the same facts."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 

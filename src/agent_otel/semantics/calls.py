@@ -4,8 +4,6 @@ A framework, an instrumentor, an SDK and the harness may each open a span for th
 The recorder asks here as each span ends. A reader asks about spans that no one recorder saw.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from typing import Any
 

@@ -1,8 +1,5 @@
 """Reads values of uncertain type. What cannot be understood is None."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
 from sys import intern
 from typing import Any
 
@@ -69,13 +66,6 @@ def texts(value: object) -> list[str]:
     if isinstance(value, list | tuple):
         return [str(item) for item in value]
     return [] if value is None else [str(value)]
-
-
-def first(attributes: dict[str, Any], keys: Iterable[str]) -> Any:
-    for key in keys:
-        if key in attributes:
-            return attributes[key]
-    return None
 
 
 def prefixed(attributes: dict[str, Any], prefix: str) -> dict[str, Any]:

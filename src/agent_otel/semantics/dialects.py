@@ -1,7 +1,5 @@
 """The names that other tracing libraries give to a span's kind, its usage and its call."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """The type of a failure that is no exception, and the normalised class of any failure."""
 
-from __future__ import annotations
-
 import re
 
 from agent_otel import conventions as names

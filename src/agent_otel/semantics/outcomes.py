@@ -1,7 +1,5 @@
 """The completion rate: of the turns that have an outcome, the share that completed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 

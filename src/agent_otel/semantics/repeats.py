@@ -1,7 +1,5 @@
 """When a tool call repeats the one before it: the same caller, tool and arguments."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

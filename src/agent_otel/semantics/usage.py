@@ -1,9 +1,7 @@
 """Tokens and cost: their arithmetic, and their place among a span's attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import msgspec
 from msgspec.structs import astuple
@@ -11,6 +9,7 @@ from msgspec.structs import astuple
 from agent_otel import conventions as names
 from agent_otel.semantics.coerce import count, number
 
+_Number = TypeVar("_Number", int, float)
 TOKEN_FIELDS: Final = (*names.USAGE,)
 # Each is in the order of the fields of `Usage`.
 STANDARD_KEYS: Final = (*names.USAGE.values(), names.COST)
@@ -83,3 +82,9 @@ def usage_attributes(usage: Usage, keys: Sequence[str] = STANDARD_KEYS) -> dict[
 def tidied(usd: float | None) -> float | None:
     """A sum of costs without the noise that adding floats leaves in its last digits."""
     return usd and float(f"{usd:.12g}")
+
+
+def total(*parts: _Number | None) -> _Number | None:
+    """The sum of the parts that are known, and unknown if none is."""
+    known = [part for part in parts if part is not None]
+    return sum(known[1:], known[0]) if known else None

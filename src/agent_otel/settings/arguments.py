@@ -1,7 +1,5 @@
 """Checks the keyword arguments of `configure()`. Unlike a bad variable, a bad argument raises."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -4,8 +4,6 @@ A destination is the opaque id of an endpoint. It is what the journal and child 
 in place of the endpoint itself, whose URL may carry a credential.
 """
 
-from __future__ import annotations
-
 import re
 import zlib
 from collections.abc import Callable, Mapping

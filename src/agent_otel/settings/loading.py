@@ -1,7 +1,5 @@
 """Works out the settings of one process from `configure()`'s arguments and the environment."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The one table of settings: each one's type, default, variables and `configure()` argument."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """Where a worktree's journal is kept when `AGENT_OTEL_DIR` names no folder."""
 
-from __future__ import annotations
-
 import os
 import sys
 import zlib

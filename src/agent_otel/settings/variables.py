@@ -4,8 +4,6 @@ Each parser raises `ValueError` with what it expected. The value itself is never
 warning, since a misplaced one may be a credential.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Draws an audit in the terminal."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -11,6 +9,7 @@ from agent_otel.runs.facts import ToolCounts, Totals
 from agent_otel.runs.findings import Finding
 from agent_otel.views.lines import Line, Piece, labelled
 from agent_otel.views.text import duration, money, number, safe
+from agent_otel.views.turn import token_words
 
 _LABEL_WIDTH = 14
 _ITEMS_SHOWN = 12
@@ -56,7 +55,7 @@ def _rows(audit: Audit) -> Iterator[tuple[str, str]]:
     totals = audit.totals
     yield "Result", _result(audit)
     yield "Time", _time(totals)
-    yield "Tokens", _tokens(totals)
+    yield "Tokens", ", ".join(piece.text for piece in token_words(totals.usage))
     yield "Cost", _cost(audit)
     settings = (f"{key}={'|'.join(map(str, seen[:4]))}" for key, seen in audit.config.items())
     yield "Config", _some(settings)
@@ -105,21 +104,6 @@ def _time(totals: Totals) -> str:
     known = [f"{name} {duration(ms)}" for name, ms in parts.items() if ms is not None]
     detail = f" ({', '.join(known)}, other {duration(split.other_ms)})" if known else ""
     return duration(totals.duration_ms) + detail
-
-
-def _tokens(totals: Totals) -> str:
-    usage = totals.usage
-    cache = {"cache read": usage.cache_read_tokens, "cache write": usage.cache_write_tokens}
-    sides = (
-        ("input", usage.input_tokens, cache),
-        ("output", usage.output_tokens, {"reasoning": usage.reasoning_tokens}),
-    )
-    words = []
-    for side, amount, parts in sides:
-        known = ", ".join(f"{name} {part:,}" for name, part in parts.items() if part is not None)
-        if amount is not None:
-            words.append(f"{side} {amount:,}" + (f" ({known})" if known else ""))
-    return ", ".join(words)
 
 
 def _cost(audit: Audit) -> str:

@@ -1,7 +1,5 @@
 """Chooses the spans of a large turn that get a row, and folds the rest. Nothing here recurses."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain

@@ -3,8 +3,6 @@
 Text must have been through `text.safe` before it gets here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

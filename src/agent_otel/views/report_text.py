@@ -1,7 +1,5 @@
 """Draws a report in the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from agent_otel.runs.report.build import Report

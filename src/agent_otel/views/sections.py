@@ -1,15 +1,14 @@
 """A report in words and tables, which the terminal and the page both draw."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from agent_otel.notices import counted
 from agent_otel.runs.report.build import Report
-from agent_otel.runs.report.figures import Count, Figure, Spending, Value, plus
+from agent_otel.runs.report.figures import Count, Figure, Spending, Value
 from agent_otel.runs.report.spending import NONE
 from agent_otel.semantics.outcomes import NOT_STATED
+from agent_otel.semantics.usage import total
 from agent_otel.views import span_labels
 from agent_otel.views.lines import Column, Piece
 from agent_otel.views.text import UNKNOWN, duration, moment, money, number, safe
@@ -212,7 +211,7 @@ def _spending(
         Column("TOKENS", right=True, spare=3),
         Column("COST", right=True),
     ]
-    tokens = [plus(part.input_tokens, part.output_tokens) for part in parts]
+    tokens = [total(part.input_tokens, part.output_tokens) for part in parts]
     sizes = [part.cost_usd for part in parts]
     sizes = sizes if any(sizes) else tokens
     whole = sum(filter(None, sizes))

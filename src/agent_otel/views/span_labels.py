@@ -1,7 +1,5 @@
 """What is worth saying about a span, in words that the terminal and the page share."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Draws a turn's spans as a tree with time bars, for a given width and number of lines."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 

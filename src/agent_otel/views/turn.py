@@ -1,17 +1,15 @@
 """One turn for a reader: what it was, its tree, where the time went and what to look at."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.notices import counted
+from agent_otel.runs.audit import has_unpriced_calls
 from agent_otel.runs.facts import Facts, error_type, facts_of
 from agent_otel.runs.findings import Finding, findings_of
 from agent_otel.runs.spans import Span, Turn
-from agent_otel.runs.summary import has_unpriced_calls
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.semantics.usage import NO_USAGE, Usage
 from agent_otel.views import span_labels

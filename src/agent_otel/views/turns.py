@@ -1,7 +1,5 @@
 """Many turns: their table, the short ids that select them, and what to say when there are none."""
 
-from __future__ import annotations
-
 import os
 import re
 import time
@@ -10,8 +8,8 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from operator import eq
 
+from agent_otel.runs.audit import Summary
 from agent_otel.runs.spans import Turn
-from agent_otel.runs.summary import Summary
 from agent_otel.views import span_labels
 from agent_otel.views.lines import Column, Line, Piece, table
 from agent_otel.views.text import UNKNOWN, duration, moment, number, safe

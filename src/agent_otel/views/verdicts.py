@@ -1,7 +1,5 @@
 """Verdicts as text, JUnit XML and Markdown. Names from a trace or a rule file stay text."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

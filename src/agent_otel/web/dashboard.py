@@ -1,7 +1,5 @@
 """The page of `report --html`: figures and charts, each of which opens its turns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain, islice
 

@@ -4,8 +4,6 @@ Users' text reaches a page in two ways only: through Jinja's escaping, and as JS
 script puts into text nodes.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from importlib import resources

@@ -1,7 +1,5 @@
 """The page of `show --html`: one turn as a waterfall."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -9,10 +7,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from agent_otel import conventions as names
+from agent_otel.runs.audit import has_unpriced_calls
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.spans import Span, Turn
-from agent_otel.runs.summary import has_unpriced_calls
 from agent_otel.runs.times import iso
 from agent_otel.semantics.coerce import texts
 from agent_otel.views import folding, span_labels

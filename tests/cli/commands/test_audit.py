@@ -40,7 +40,7 @@ def test_the_account_for_people(journal):
         "",
         "Result        completed",
         "Time          5.0 s (model 2.0 s, tools 1.0 s, other 2.0 s)",
-        "Tokens        input 1,000, output 100",
+        "Tokens        1,000 in, 100 out",
         "Spans         interaction 1, model 1, tool 1",
         "Tool calls    1 (1 failed)",
         "Tools         bash 1 (1 failed)",

@@ -145,6 +145,27 @@ def test_beside_the_anthropic_sdks_own_spans(tmp_path, server, host):
 
 
 @pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("closed", ["    ", ""], ids=["in the turn", "after it"])
+def test_a_stream_made_before_our_block_and_abandoned(tmp_path, server, host, closed):
+    pytest.importorskip("anthropic")
+    harness = f"""
+        import anthropic
+        client = anthropic.Anthropic(base_url=url, api_key="made-up")
+        with agent_trace.interaction():
+            stream = client.messages.create(model="m", max_tokens=9, messages=hello, stream=True)
+            with agent_trace.model("m") as call:
+                next(call.stream(stream))
+        {closed}stream.close()
+    """
+    spans = spans_sent(tmp_path, server, host, harness)
+    sent = sum(span["attributes"].get(names.USAGE["input_tokens"], 0) for span in spans)
+    local = json.loads(cli("audit", "--json").stdout)
+
+    assert sent == local["usage"]["input_tokens"] == server.totals["input_tokens"]
+    assert local["model_calls"] == 1
+
+
+@pytest.mark.parametrize("host", HOSTS)
 def test_beside_opentelemetrys_openai_instrumentor(tmp_path, server, host):
     pytest.importorskip("opentelemetry.instrumentation.genai.openai")
     spans = spans_sent(tmp_path, server, host, OPENAI)

@@ -183,7 +183,7 @@ def test_a_turn_waits_for_an_idle_stream_only_so_long_and_no_token_is_lost(
     list(rest)
 
     assert recorded.outline()[:2] == ["interaction", f"  {STARTED}"]
-    assert usage_of(recorded.spans[-1].attributes) == {"output_tokens": 100}
+    assert usage_of(recorded.spans[-1].attributes) == {"output_tokens": 100, "reasoning_tokens": 40}
 
 
 def test_on_a_serverless_host_a_turn_does_not_wait_for_an_idle_stream():

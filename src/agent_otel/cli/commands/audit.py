@@ -1,7 +1,5 @@
 """`agent-otel audit`: the facts and findings of a run."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

@@ -1,7 +1,5 @@
 """`agent-otel case`: a recorded turn as an evaluation case."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

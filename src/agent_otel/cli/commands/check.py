@@ -1,7 +1,5 @@
 """`agent-otel check`: release gates on what the trace shows."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

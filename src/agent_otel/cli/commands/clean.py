@@ -1,7 +1,5 @@
 """`agent-otel clean`: delete the journal."""
 
-from __future__ import annotations
-
 import click
 
 from agent_otel.export.housekeeping import has_unsent

@@ -1,7 +1,5 @@
 """`agent-otel doctor`: the settings in force, and a test of the way to the collector."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,15 +1,13 @@
 """`agent-otel list`: the latest turns."""
 
-from __future__ import annotations
-
 import click
 import msgspec
 
 from agent_otel.cli import sources as source
 from agent_otel.cli import terminal
+from agent_otel.runs.audit import summary_of
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
-from agent_otel.runs.summary import summary_of
 from agent_otel.views import turns
 
 

@@ -1,7 +1,5 @@
 """`agent-otel mcp`: the reading commands as tools for an agent."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """`agent-otel query`: SQL over recorded runs."""
 
-from __future__ import annotations
-
 import re
 import sys
 

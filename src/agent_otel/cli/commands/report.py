@@ -1,7 +1,5 @@
 """`agent-otel report`: outcomes, cost, latency and findings over many turns."""
 
-from __future__ import annotations
-
 import difflib
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`agent-otel review`: a later verdict on a turn, beside the outcome that the agent reported."""
 
-from __future__ import annotations
-
 import click
 
 from agent_otel import agent_trace

@@ -1,7 +1,5 @@
 """`agent-otel run -- COMMAND`: traces a program that you did not write."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

@@ -1,7 +1,5 @@
 """`agent-otel ship`: send what waits in the journal, or the runs in given files."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal as signals
@@ -12,12 +10,11 @@ from time import monotonic, sleep
 
 import click
 
-from agent_otel.export.backlog import Backlog
+from agent_otel.export.backlog import Backlog, Retry
 from agent_otel.export.batches import BatchSender
 from agent_otel.export.drain import with_content
 from agent_otel.export.housekeeping import tidy
 from agent_otel.export.pipeline import new_header
-from agent_otel.export.retry import Retry
 from agent_otel.notices import counted, printable, say
 from agent_otel.otlp.results import Result, ResultKind
 from agent_otel.settings import paths

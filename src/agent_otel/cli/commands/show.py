@@ -1,7 +1,5 @@
 """`agent-otel show`: one turn as a tree, in the terminal or on a page."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

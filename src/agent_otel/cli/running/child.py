@@ -1,7 +1,5 @@
 """Runs the command as if we were not there: the same terminal, descriptors and signals."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

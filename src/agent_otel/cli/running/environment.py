@@ -1,7 +1,5 @@
 """The variables that point a command's own exporters at our receiver."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from agent_otel import conventions as names

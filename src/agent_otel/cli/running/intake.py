@@ -1,7 +1,5 @@
 """Writes what the command prints and what it exports to the journal, each thing once."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence

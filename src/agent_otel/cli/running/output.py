@@ -1,7 +1,5 @@
 """Copies the command's stdout to ours, byte for byte and at once, and reads it in passing."""
 
-from __future__ import annotations
-
 import os
 import select
 import subprocess

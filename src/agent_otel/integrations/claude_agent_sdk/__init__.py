@@ -6,8 +6,6 @@ Tool calls are timed by the SDK's hooks. Model calls are known only from the mes
 are timed as the harness reads them.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing

@@ -1,7 +1,5 @@
 """One CLI process: the options that it starts with, and the model calls in its messages."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import time

@@ -3,11 +3,7 @@
 The callbacks run on the SDK's own tasks, so every span here names its parent.
 """
 
-from __future__ import annotations
-
 import dataclasses
-import functools
-import logging
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +13,7 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from agent_otel import agent_trace
+from agent_otel.record.guard import report
 
 _EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b")
 _SUBAGENT_TOOLS = ("Agent", "Task")
@@ -28,12 +25,7 @@ def contained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        _say(type(error).__name__)
-
-
-@functools.cache
-def _say(cause: str) -> None:
-    logging.getLogger("agent_otel").warning("agent-otel could not follow Claude's SDK: %s", cause)
+        report("a message of the SDK", error)
 
 
 @dataclasses.dataclass

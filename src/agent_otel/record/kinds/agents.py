@@ -29,15 +29,9 @@ if TYPE_CHECKING:
     from agent_otel.record.propagation.parents import Parentage
 
 _NEW_TRACE, _RESUME = 9, 10
-_CARRIED_OVER = (names.AGENT_NAME, names.TASK, names.RISK, names.USER_ID, names.USER_HASH)
-_SUMMARY = (
-    names.AGENT_NAME,
-    names.TASK,
-    names.RISK,
-    names.OUTCOME,
-    names.ERROR_TYPE,
-    *names.TOTALS.values(),
-)
+_ABOUT = (names.AGENT_NAME, names.TASK, names.RISK)
+_CARRIED_OVER = (*_ABOUT, names.USER_ID, names.USER_HASH)
+_SUMMARY = (*_ABOUT, names.OUTCOME, names.ERROR_TYPE, *names.TOTALS.values())
 
 
 class _Suspension(msgspec.Struct):

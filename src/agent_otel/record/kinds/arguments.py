@@ -1,7 +1,5 @@
 """A tool's arguments as structure: their names, types and sizes."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from itertools import islice

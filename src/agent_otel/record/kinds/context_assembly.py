@@ -3,8 +3,6 @@
 They hold references to things, such as a rule's id and version, never the things themselves.
 """
 
-from __future__ import annotations
-
 from agent_otel import conventions as names
 from agent_otel.record import checks
 from agent_otel.record.guard import contained

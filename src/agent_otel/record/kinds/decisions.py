@@ -1,7 +1,5 @@
 """Spans for what the agent decided and on what evidence, and for how its work was scored."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from agent_otel import conventions as names

@@ -83,15 +83,11 @@ class Model(Scope):
         """
         if self._accumulator is not None:
             self._accumulator.count(self)
-        counts = (
-            input_tokens,
-            output_tokens,
-            cache_read_tokens,
-            cache_write_tokens,
-            reasoning_tokens,
-        )
+        given = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
         attributes = self._record.attributes
-        for (field, name), count in zip(names.USAGE.items(), counts, strict=True):
+        for (field, name), count in zip(
+            names.USAGE.items(), (*given, reasoning_tokens), strict=True
+        ):
             if count is not None and (count := checks.integer(field, count)) is not None:
                 attributes[name] = count
         if cost_usd is not None:
@@ -207,7 +203,7 @@ class Model(Scope):
         record.counted = counted = Counted(astuple(adds))
         if same:
             counted.duplicates = [each.span_id for each in same]
-            counted.timed = all(each.library for each in same)
+            counted.times_stream = all(each.library for each in same)
         may_be_elsewhere = not same and (ids or self._span is not None)
         if self._elsewhere or (may_be_elsewhere and self._is_reported_elsewhere(call)):
             self._elsewhere = call.exported_elsewhere = True

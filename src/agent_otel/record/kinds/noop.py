@@ -1,34 +1,21 @@
 """Lets a call site use `current()` with no `if`: outside any span, or in one of another kind."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agent_otel.record.guard import UsageError, report
-from agent_otel.record.kinds.agents import Interaction
-from agent_otel.record.kinds.context_assembly import Compaction, ContextAssembly
-from agent_otel.record.kinds.decisions import Decision, Evaluation
-from agent_otel.record.kinds.model_calls import Model
-from agent_otel.record.kinds.tools import Execution, Hook, PermissionWait, Tool
+from agent_otel.record.kinds import agents, context_assembly, decisions, model_calls, tools
 from agent_otel.record.scope import OFF, Scope
 
-_KINDS = (
-    Interaction,
-    Model,
-    Tool,
-    PermissionWait,
-    Execution,
-    Hook,
-    ContextAssembly,
-    Compaction,
-    Decision,
-    Evaluation,
-)
-_COMMON = frozenset(dir(Scope))
-
-
-def _has(kind: type, name: str) -> bool:
-    return name in _COMMON or getattr(kind, name, None) is not getattr(Scope, name, None)
+_MODULES = (agents, context_assembly, decisions, model_calls, tools)
+# Each public member of any handle, with a kind of handle that has it.
+_OWNERS = {
+    name: kind
+    for module in _MODULES
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Scope)
+    for name in dir(kind)
+    if not name.startswith("_")
+}
 
 
 class NoSpan:
@@ -38,10 +25,9 @@ class NoSpan:
         return False
 
     def __getattr__(self, name: str) -> Any:
-        for kind in _KINDS:
-            if not name.startswith("_") and _has(kind, name):
-                return getattr(kind((), {}, OFF), name)
-        raise AttributeError(name)
+        if name not in _OWNERS:
+            raise AttributeError(name)
+        return getattr(_OWNERS[name]((), {}, OFF), name)
 
 
 NO_SPAN = NoSpan()
@@ -60,5 +46,5 @@ def _of_another_kind(name: str) -> Any:
 
 
 # A `__getattr__` would slow every attribute of every span.
-for _name in {name for kind in _KINDS for name in dir(kind) if name[0] != "_"} - _COMMON:
+for _name in _OWNERS.keys() - dir(Scope):
     setattr(Scope, _name, _of_another_kind(_name))

@@ -1,7 +1,5 @@
 """Spans that name a stretch of the harness's work: steps, handoffs and skills."""
 
-from __future__ import annotations
-
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR
 from agent_otel.record.scope import Scope

@@ -16,7 +16,7 @@ from agent_otel.privacy.cleaner import shape
 from agent_otel.record import audit_events, checks
 from agent_otel.record.attributes import MAX_ENTRIES
 from agent_otel.record.guard import wrong
-from agent_otel.record.kinds import arguments as tool_arguments
+from agent_otel.record.kinds.arguments import by_name, of_call, shapes, stored_fields
 from agent_otel.record.scope import Scope, recording
 from agent_otel.record.usage import counting
 from agent_otel.semantics import errors
@@ -104,15 +104,15 @@ class Tool(Scope):
             self._note_arguments(arguments)
 
     def _note_arguments(self, arguments: object) -> None:
-        named = tool_arguments.by_name(arguments)
-        self._set(names.TOOL_ARGUMENT_SHAPES, tool_arguments.shapes(named, self._clean))
+        named = by_name(arguments)
+        self._set(names.TOOL_ARGUMENT_SHAPES, shapes(named, self._clean))
         for name in self._keep[:MAX_ENTRIES]:
             if name in named:
                 value = "null" if named[name] is None else named[name]
                 self._value(names.TOOL_ARGUMENT_PREFIX + self._clean.name(name), value)
         if self._recorder.captures_all:
             # Given whole, a model object keeps back the fields that it hides from its repr.
-            is_model = bool(tool_arguments.stored_fields(arguments))
+            is_model = bool(stored_fields(arguments))
             self._capture(names.TOOL_ARGUMENTS, arguments if is_model else named)
         plain = named if type(named) is dict else dict(islice(named.items(), 256))
         self._set(names.TOOL_REPEATS, self._compare(fingerprint(plain)) or None)
@@ -141,7 +141,7 @@ class Tool(Scope):
     def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
         name, call_id, given, keep = self._arguments
         if given is None:
-            self._arguments = (name, call_id, tool_arguments.of_call(signature, args, kwargs), keep)
+            self._arguments = (name, call_id, of_call(signature, args, kwargs), keep)
 
     def _returned(self, value: Any) -> Any:
         if self._is_open() and names.RESULT_SHAPE not in self._record.attributes:
@@ -248,5 +248,5 @@ class Hook(Scope):
 
 
 def _reports_error(result: object) -> bool:
-    fields = result if isinstance(result, dict) else tool_arguments.stored_fields(result)
+    fields = result if isinstance(result, dict) else stored_fields(result)
     return fields.get("isError") is True or fields.get("is_error") is True

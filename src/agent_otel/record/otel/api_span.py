@@ -57,7 +57,7 @@ class ApiSpan(Span):
             self._apply(lambda: self._scope._link(origin, self._structure(attributes)))
 
     def update_name(self, name: str) -> None:
-        self._apply(lambda: self._scope._rename(self._scope._clean.name(name)))
+        self._apply(lambda: setattr(self._scope._record, "name", self._scope._clean.name(name)))
 
     def set_status(self, status: Status | StatusCode, description: str | None = None) -> None:
         if isinstance(status, Status):

@@ -117,17 +117,14 @@ class OtherSpan:
         kind, theirs = _read(self.span, self.span_id)
         if kind != "model" and names.REQUEST_MODEL not in attributes:
             return False
+        encloses = self in counting.enclosing(model._record.parent_id, model._parent)
         if theirs.ids or theirs.usage != NO_USAGE:
-            return bool(same_calls(call, [theirs] * self._is_nested(model), [theirs]))
+            return bool(same_calls(call, [theirs] * (encloses or self.scope is model), [theirs]))
         # The span of a stream that was made before our block says nothing until it closes.
         ours = model._record.attributes
         asked = (ours.get(names.REQUEST_MODEL), ours.get(names.RESPONSE_MODEL))
-        encloses = self in counting.enclosing(model._record.parent_id, model._parent)
         same_model = attributes.get(names.REQUEST_MODEL, "") in asked
         return self.scope is model or (same_model and (encloses or names.REQUEST_STREAM in ours))
-
-    def _is_nested(self, model: Model) -> bool:
-        return self.scope is model or self.span_id == model._record.parent_id
 
     def count(self, record: records.Span, span: ReadableSpan, *, hosted: bool) -> None:
         kind, call = _read(span, self.span_id)
@@ -145,8 +142,8 @@ class OtherSpan:
                 adds, same = counting.count_call(self, call, around, by_id)
             else:
                 adds = counting.count_total(self, observed, around)
-            timed = kind == "model" and not same and not (scope and scope._KIND == "model")
-            record.counted = records.Counted(astuple(adds), [each.span_id for each in same], timed)
+            duplicates = [each.span_id for each in same]
+            record.counted = records.Counted(astuple(adds), duplicates, kind == "model")
             if adds == observed:
                 record.attributes |= usage_attributes(adds)
             elif not any(each.exported_elsewhere for each in same):

@@ -3,8 +3,6 @@
 Ours keeps other libraries' spans, and imports the SDK only when one of them asks for a tracer.
 """
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

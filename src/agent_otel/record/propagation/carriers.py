@@ -4,8 +4,6 @@ The prompt and session ids travel in keys of their own. In baggage, HTTP instrum
 send them to every third party that the harness calls.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any

@@ -1,11 +1,8 @@
-"""The explicit ways to carry a turn elsewhere: to a child, a queue, a callback, or nowhere."""
-
-from __future__ import annotations
+"""The explicit ways to carry a turn elsewhere: to a child, a queue or a callback."""
 
 import functools
 import inspect
 import os
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -72,23 +69,6 @@ def _add_trace(env: dict[Any, Any], origin: SpanRef | None, journal: dict[str, s
             env[key(name)] = key(wanted[name])
         else:
             env.pop(key(name), None)
-
-
-class Detached:
-    """A block outside the current turn, for starting what will outlive it."""
-
-    def __enter__(self) -> None:
-        self._activation = Activation(None, INVALID_SPAN, context.current())
-        self._activation.enter(sys._getframe(1))
-
-    def __exit__(self, *exception: object) -> None:
-        self._activation.leave()
-
-    async def __aenter__(self) -> None:
-        self.__enter__()
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.__exit__()
 
 
 class Carried:

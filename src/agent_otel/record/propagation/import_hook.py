@@ -3,8 +3,6 @@
 `wrapt` has such a hook, but importing it takes as long as the rest of our start-up.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec

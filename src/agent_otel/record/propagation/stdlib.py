@@ -4,30 +4,21 @@ Each wrapper does nothing unless one of our spans is current. Modules that the h
 imported are wrapped if and when it does, since importing them here would slow every start-up.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from agent_otel.record import context, runtime
+from agent_otel.record.blocks import detached
 from agent_otel.record.context import Activation
 from agent_otel.record.otel.api_span import ThreadSpan
 from agent_otel.record.propagation import parents
-from agent_otel.record.propagation.explicit import Carried, Detached, child_env
+from agent_otel.record.propagation.explicit import Carried, child_env
 from agent_otel.record.propagation.import_hook import when_imported
 
 _POPEN_ENV_POSITION = 10
-_POOL_METHODS = (
-    "apply_async",
-    "map",
-    "map_async",
-    "starmap",
-    "starmap_async",
-    "imap",
-    "imap_unordered",
-)
+_POOL_MAPS = ("map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 # Takes the current entry, the original method, and that method's arguments.
 Advice = Callable[..., Any]
@@ -45,7 +36,7 @@ def _install() -> None:
     _advise("concurrent.futures.thread", "ThreadPoolExecutor", submit=_submit)
     _advise("concurrent.futures.process", "ProcessPoolExecutor", submit=_submit_to_process)
     _advise("multiprocessing.process", "BaseProcess", start=_start_process)
-    submitting = dict.fromkeys(_POOL_METHODS, _submit_to_process)
+    submitting = dict.fromkeys(("apply_async", *_POOL_MAPS), _submit_to_process)
     _advise("multiprocessing.pool", "Pool", __init__=_start_workers, **submitting)
 
 
@@ -130,7 +121,7 @@ def _start_workers(
     activation: Activation, original: Any, pool: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """A pool's workers outlive the span that happened to start them, so they get none."""
-    with Detached():
+    with detached():
         return original(pool, *args, **kwargs)
 
 

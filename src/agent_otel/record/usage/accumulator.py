@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR
 from agent_otel.record.guard import report
-from agent_otel.record.usage.fields import fields, label
 from agent_otel.record.usage.providers.detect import shape_of
-from agent_otel.record.usage.response import Counts, ResponseParser
+from agent_otel.record.usage.response import Counts, ResponseParser, fields, label
 from agent_otel.semantics import errors
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import astuple
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import Span
+from agent_otel.journal.records import Counted, Span
 from agent_otel.semantics.calls import BOUNDARIES, Call, same_calls
 from agent_otel.semantics.usage import (
     DUPLICATE_KEYS,
@@ -25,6 +25,7 @@ from agent_otel.semantics.usage import (
     remainder,
     total_usage,
     usage_attributes,
+    usage_of,
     usage_without,
 )
 
@@ -91,6 +92,15 @@ def count_total(span: Holder, usage: Usage, around: list[Holder]) -> Usage:
     adds = usage_without(usage, beneath) or NO_USAGE
     add([span, *around], astuple(adds))
     return adds
+
+
+def count_stated_total(scope: Scope) -> None:
+    """Settle the usage that the harness, or a library, has set on a span that is no model call."""
+    record, observed = scope._record, usage_of(scope._record.attributes)
+    adds = count_total(scope, observed, enclosing(record.parent_id, scope._parent))
+    record.counted = Counted(astuple(adds), is_call=False)
+    if adds != observed:
+        restate(record, observed, adds)
 
 
 def add(holders: Iterable[Holder], amounts: Sequence[float | None], first: int = 0) -> None:

@@ -4,13 +4,14 @@ There, input includes cached tokens and output includes reasoning. Every provide
 counts are running totals, so a later count replaces an earlier one and is never added to it.
 """
 
-from __future__ import annotations
-
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from agent_otel.record.usage.fields import fields, items, label
-
 Counts = dict[str, Any]
+# Takes a field's name, and gives None if there is no such field.
+Fields = Callable[[str], Any]
+
+_NO_FIELDS: dict[str, Any] = {}
 
 
 class ResponseParser:
@@ -56,3 +57,33 @@ class ResponseParser:
         for block in map(fields, items(blocks)):
             if block("thought") is not True:
                 self._say(block("text"), choice)
+
+
+def fields(value: Any) -> Fields:
+    kind = type(value)
+    if kind is dict:
+        return value.get  # type: ignore[no-any-return]
+    if value is None or kind is str:
+        return _NO_FIELDS.get
+    # Asking a Pydantic model for a field that it lacks costs more than all else done for a chunk.
+    extra = getattr(value, "__pydantic_extra__", _NO_FIELDS)
+    if extra is not _NO_FIELDS:
+        declared = value.__dict__
+        return (declared | extra if declared and extra else extra or declared).get
+    if isinstance(value, Mapping):
+        return value.get
+    return lambda name: getattr(value, name, None)
+
+
+def items(value: Any) -> list[Any] | tuple[Any, ...]:
+    """A field that should be a list. Anything else is not iterated, since that could use it up."""
+    return value if type(value) is list or isinstance(value, list | tuple) else ()
+
+
+def price(value: Any) -> float | None:
+    return value if type(value) in (int, float) and 0 <= value < 2**53 else None
+
+
+def label(value: Any) -> str | None:
+    """Text that is not empty. Gemini's enums are text too."""
+    return str.__str__(value) if isinstance(value, str) and value else None

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 class Format(NamedTuple):
-    # As in "Expected ..., OTLP/JSON or ...". Empty for a look-alike, whose `read` only refuses it.
+    # As in "Expected ..., OTLP/JSON or ...". For a look-alike, why it is refused.
     title: str
     # Whether one of a file's first JSON objects shows that it is in this format.
     recognises: Callable[[dict[str, Any]], bool]
-    # Gives the builder all that the file holds.
-    read: Callable[[Source, RunBuilder], None]
+    # Gives the builder all that the file holds. None for a look-alike.
+    read: Callable[[Source, RunBuilder], None] | None = None
     client: Client | None = None
 
 

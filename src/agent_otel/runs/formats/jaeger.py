@@ -119,8 +119,8 @@ def _hex(value: str, length: int) -> str:
     return value.lower().zfill(length)
 
 
-def read_file(source: Source, builder: RunBuilder) -> None:
+def _read_file(source: Source, builder: RunBuilder) -> None:
     source.documents(lambda document: read(document, builder))
 
 
-FORMAT = Format("Jaeger's JSON", recognises, read_file)
+FORMAT = Format("Jaeger's JSON", recognises, _read_file)

@@ -4,8 +4,6 @@ Lines that are not JSON, such as a client's warnings, are counted and skipped. A
 starts as JSON and is broken is an error, unless it is the last: then the file was cut off.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import re
@@ -61,9 +59,6 @@ class Source:
         self._lines = enumerate(chain.from_iterable(self._blocks()), 1)
         # The values that `head` has shown, each with its line number.
         self.ahead: list[tuple[int, Any]] = []
-
-    def unknown_format(self, cause: str) -> UnknownFormat:
-        return UnknownFormat(f"{self.name}: {cause}")
 
     def error(self, line: int, cause: str) -> SourceError:
         return SourceError(f"{self.name}:{line}: {cause}")

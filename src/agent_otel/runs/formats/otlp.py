@@ -21,7 +21,7 @@ from agent_otel.runs.formats.base import Format
 from agent_otel.runs.formats.json_values import Source
 from agent_otel.runs.spans import Extras, Origin, Span
 from agent_otel.runs.times import timestamp
-from agent_otel.semantics.coerce import first, integer, mapping, number, text
+from agent_otel.semantics.coerce import integer, mapping, number, text
 
 if TYPE_CHECKING:
     from agent_otel.runs.builder import RunBuilder
@@ -71,8 +71,7 @@ def span_kind(value: object) -> int:
 
 
 def _unwrapped(document: dict[str, Any]) -> dict[str, Any]:
-    inner = first(document, _WRAPPERS)
-    return inner if type(inner) is dict else document
+    return next((document[key] for key in _WRAPPERS if type(document.get(key)) is dict), document)
 
 
 def _shaped(document: dict[str, Any]) -> wire.Document:

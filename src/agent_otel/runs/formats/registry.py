@@ -11,7 +11,7 @@ from agent_otel.runs.formats import jaeger, journal, otlp, portable
 from agent_otel.runs.formats.base import Format
 from agent_otel.runs.formats.claude_code import client as claude_code
 from agent_otel.runs.formats.codex import client as codex
-from agent_otel.runs.formats.json_values import Source
+from agent_otel.runs.formats.json_values import Source, UnknownFormat
 
 if TYPE_CHECKING:
     from agent_otel.runs.builder import RunBuilder
@@ -50,15 +50,15 @@ def client_of(resource: Attributes) -> str | None:
 
 
 def titles() -> str:
-    *others, last = (each.title for each in FORMATS if each.title)
+    *others, last = (each.title for each in FORMATS if each.read)
     return f"{', '.join(others)} or {last}"
 
 
 def read(source: Source, builder: RunBuilder) -> None:
     """Read one file in any format, and note what had to be skipped."""
     found = next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
-    if found is None:
-        raise source.unknown_format(_why_unknown(source))
+    if found is None or found.read is None:
+        raise UnknownFormat(f"{source.name}: {found.title if found else _why_unknown(source)}")
     found.read(source, builder)
     said, unknown = [], source.unknown
     if source.skipped:

@@ -1,7 +1,5 @@
 """Outcomes, cost, latency and findings over many turns. docs/viewing.md defines each figure."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import msgspec
 
 from agent_otel.runs import prices
+from agent_otel.runs.audit import Summary, summary_of
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.report.figures import (
@@ -20,14 +19,12 @@ from agent_otel.runs.report.figures import (
     ToolSpending,
     Value,
     percentile,
-    plus,
 )
 from agent_otel.runs.report.spending import Ledger
 from agent_otel.runs.spans import Turn
-from agent_otel.runs.summary import Summary, summary_of
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.semantics.outcomes import UNDECIDED, completion
-from agent_otel.semantics.usage import Usage, tidied, total_usage
+from agent_otel.semantics.usage import Usage, tidied, total, total_usage
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -96,7 +93,7 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
         rows.append(summary_of(turn, facts, findings_of(turn)))
         ledger.add(place, turn, facts)
         usages.append(facts.usage)
-        time = list(map(plus, time, msgspec.structs.astuple(facts.time)))
+        time = list(map(total, time, msgspec.structs.astuple(facts.time)))
         synthetic |= facts.synthetic
         if facts.usage.cost_usd is None or rows[-1].cost_partial:
             unpriced.add(place)
@@ -189,8 +186,8 @@ def _cost_per_completed(rows: list[Summary], places: Sequence[int], unknown: set
 def _costliest(rows: list[Summary]) -> Value:
     costs = {place: row.cost_usd for place, row in enumerate(rows) if row.cost_usd is not None}
     top = sorted(costs, key=costs.__getitem__, reverse=True)[: math.ceil(len(costs) / 100)]
-    total = math.fsum(costs.values())
-    share = math.fsum(costs[place] for place in top) / total if total else None
+    whole = math.fsum(costs.values())
+    share = math.fsum(costs[place] for place in top) / whole if whole else None
     return Value(key="costliest", turns=Members(top), value=share, out_of=len(costs))
 
 

@@ -1,7 +1,5 @@
 """The parts that a report is made of. Each figure holds the turns behind it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 
@@ -69,11 +67,6 @@ class ToolSpending(Spending, kw_only=True):
     denied: int = 0
     # The cost of everything that ran beneath its calls, and not beneath another tool's.
     inside_usd: float | None = None
-
-
-def plus(total: float | None, part: float | None) -> float | None:
-    """A sum in which None is unknown, not zero."""
-    return total if part is None else part if total is None else total + part
 
 
 def percentile(ordered: Sequence[float], percent: int) -> float | None:

@@ -7,16 +7,14 @@ it ran beneath, if any. A charge goes to retries if the call, the tool that it i
 span above either is a retry.
 """
 
-from __future__ import annotations
-
 import heapq
 from typing import Final, Generic, NamedTuple, TypeVar
 
 from agent_otel import conventions as names
 from agent_otel.runs.facts import Facts
-from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile, plus
+from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile
 from agent_otel.runs.spans import AGENT_KINDS, Span, Turn, ended_after_ms
-from agent_otel.semantics.usage import Usage, tidied
+from agent_otel.semantics.usage import Usage, tidied, total
 
 NONE: Final = "(none)"
 # For what a source reports of a whole turn or agent, and not of its calls.
@@ -153,7 +151,7 @@ class Ledger:
     def _note_inside(self, place: int, usage: Usage, within: _Within) -> None:
         if within.tool != NONE:
             part = self.tools.part(within.tool, place)
-            part.inside_usd = plus(part.inside_usd, usage.cost_usd)
+            part.inside_usd = total(part.inside_usd, usage.cost_usd)
 
 
 def _waits(turn: Turn) -> dict[Span | None, float]:

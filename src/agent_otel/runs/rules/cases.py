@@ -3,8 +3,6 @@
 A case is meant for version control, so it holds no captured content and all its text is scrubbed.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator
@@ -19,7 +17,7 @@ from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import KINDS, Finding, findings_of
 from agent_otel.runs.rules.file import Case
 from agent_otel.runs.spans import Turn
-from agent_otel.runs.sql.quoting import quoted
+from agent_otel.runs.sql.read_only import quoted
 
 # A review that gives one of these says what went wrong, not what should have happened.
 _NEVER_WANTED = ("failed", "cancelled", "suspended")

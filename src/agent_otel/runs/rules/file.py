@@ -1,7 +1,5 @@
 """Reads rule files and cases. Whatever could make a rule check less than it says is an error."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import os

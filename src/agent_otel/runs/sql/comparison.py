@@ -1,27 +1,15 @@
 """Two runs side by side. Figures are per turn, so that runs of different lengths compare."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agent_otel.notices import SourceError
 from agent_otel.runs.sql.database import Data, with_tables
 from agent_otel.runs.sql.engine import Engine, Result
 
-_AVERAGED = (
-    "duration_ms",
-    "model_ms",
-    "tool_ms",
-    "permission_wait_ms",
-    "steps",
-    "tool_calls",
-    "failed_tool_calls",
-    "error_spans",
-    "input_tokens",
-    "output_tokens",
-    "cost_usd",
-)
-_TURNS = f"SELECT count(*) AS turns, {', '.join(f'avg({c}) AS {c}' for c in _AVERAGED)} FROM turns"
+_TURNS = """
+    SELECT count(*) AS turns, avg(COLUMNS(*)) FROM (
+        SELECT duration_ms, model_ms, tool_ms, permission_wait_ms, steps, tool_calls,
+            failed_tool_calls, error_spans, input_tokens, output_tokens, cost_usd FROM turns)"""
 _PER_TURN = "/ (SELECT count(*) FROM turns)"
 _SHARES = f"""
     SELECT 'outcome ' || outcome, count(*) {_PER_TURN} FROM turns WHERE outcome != '' GROUP BY 1

@@ -1,7 +1,5 @@
 """Puts sources into an engine: a large journal through its cache, anything else directly."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -73,7 +71,7 @@ def _through_caches(
             stamps = {folder.absolute(): stamps_of(folder) for folder in data.journals}
             size = sum(stamp[0] for found in stamps.values() for stamp in found.values())
             has_cache = [folder for folder in stamps if cache.location(folder).exists()]
-            if not has_cache and size < SMALL_JOURNAL_BYTES:
+            if not has_cache and size <= SMALL_JOURNAL_BYTES:
                 raise _NoCache
             database = stack.enter_context(engine.started(seconds))
             used = [folder for folder in stamps if stamps[folder] or folder in has_cache]

@@ -1,8 +1,7 @@
 """Our end of the DuckDB process: load rows, seal it, then ask."""
 
-from __future__ import annotations
-
 import contextlib
+import functools
 import importlib.util
 import json
 import os
@@ -122,8 +121,7 @@ def require(package: str, requirement: str, extra: str) -> None:
         )
 
 
-def require_duckdb() -> None:
-    require("duckdb", "duckdb>=1.2", "query")
+require_duckdb = functools.partial(require, "duckdb", "duckdb>=1.2", "query")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,5 @@
 """What ties a journal's files to each other, so that a change to one spoils few cached rows."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterable

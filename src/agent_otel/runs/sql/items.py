@@ -1,7 +1,5 @@
 """What each table has one row for, with the context that its columns need."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A part is the rows of a few journal files: their logs, their metrics and the traces they own."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 

@@ -4,8 +4,6 @@ The connection is locked down too, so this is the first of two fences. It lists 
 because each DuckDB release brings new table functions, and some of them change settings.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -56,3 +54,9 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
             pending += value.values()
         elif isinstance(value, list):
             pending += value
+
+
+def quoted(text: str) -> str:
+    parts = ("'" + part.replace("'", "''") + "'" for part in text.split("\0"))
+    joined = " || chr(0) || ".join(parts)
+    return f"({joined})" if "\0" in text else joined

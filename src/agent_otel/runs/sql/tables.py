@@ -1,7 +1,5 @@
 """The tables that SQL sees: each column's name, type, meaning and source, once."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -192,7 +190,7 @@ _TURNS = [
         _fact(name, NUMBER, "", f"time.{name}")
         for name in ("model_ms", "tool_ms", "permission_wait_ms", "other_ms")
     ),
-    _fact("steps", INTEGER, "model calls plus tool calls"),
+    _fact("steps", INTEGER, "model calls total tool calls"),
     _fact("model_calls", INTEGER),
     _fact("tool_calls", INTEGER),
     _fact("failed_tool_calls", INTEGER, "ran and failed"),

@@ -5,8 +5,6 @@ function call, so a hard bound takes a process that can be ended. Each request i
 and then `size` bytes; each answer is a line of JSON.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import glob
 import json
@@ -21,7 +19,7 @@ import duckdb
 import msgspec
 
 from agent_otel.runs.sql import limits, read_only
-from agent_otel.runs.sql.quoting import quoted
+from agent_otel.runs.sql.read_only import quoted
 from agent_otel.semantics.outcomes import COMPLETION_RATE_SQL
 
 _MACROS = f"""

@@ -1,12 +1,9 @@
 """Tells whose response or chunk a value is. The order matters, since the shapes share names."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from agent_otel.record.usage.fields import fields
-from agent_otel.record.usage.providers import frameworks, native, openai
-from agent_otel.record.usage.response import ResponseParser
+from agent_otel.record.usage.providers import native, openai
+from agent_otel.record.usage.response import ResponseParser, fields
 from agent_otel.semantics.coerce import count
 
 _MESSAGES_TYPES = ("message_start", "message_delta", "content_block_start", "content_block_delta")
@@ -44,7 +41,7 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
         return native.Converse
     if _has(get, "eval_count", "prompt_eval_count") or (type(get("done")) is bool and get("model")):
         return native.Ollama
-    return frameworks.FrameworkMessage if frameworks.usage_in(get) else None
+    return native.FrameworkMessage if native.usage_in(get) else None
 
 
 def _has(get: Any, *names: str) -> bool:

@@ -1,14 +1,20 @@
 """OpenAI's two APIs and those that copy them. Their input counts include the cache."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any
 
-from agent_otel.record.usage.fields import Fields, fields, items, label, price, total
-from agent_otel.record.usage.response import Counts, ResponseParser
+from agent_otel.record.usage.response import (
+    Counts,
+    Fields,
+    ResponseParser,
+    fields,
+    items,
+    label,
+    price,
+)
 from agent_otel.semantics.coerce import count
+from agent_otel.semantics.usage import total
 
 
 class Chat(ResponseParser):

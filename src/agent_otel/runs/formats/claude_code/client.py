@@ -1,21 +1,8 @@
 """Claude Code, as the registry knows it."""
 
-from __future__ import annotations
-
-from typing import NoReturn
-
 from agent_otel.runs.formats import stream
 from agent_otel.runs.formats.base import Client, Format
 from agent_otel.runs.formats.claude_code import events, logs, merge, spans, tracing
-from agent_otel.runs.formats.json_values import Source
-
-
-def _refuse(source: Source, _: object) -> NoReturn:
-    raise source.unknown_format(
-        "this is a saved Claude Code session, which has no results or totals."
-        " Record the run with `claude -p --output-format stream-json --verbose`."
-    )
-
 
 _CLIENT = Client(
     events.ClaudeReader,
@@ -37,4 +24,8 @@ _CLIENT = Client(
     amend_from_logs=logs.add_costs,
 )
 FORMAT = Format("Claude Code's stream-json", events.recognises, stream.read, _CLIENT)
-SAVED_SESSION = Format("", lambda value: "parentUuid" in value, _refuse)
+SAVED_SESSION = Format(
+    "this is a saved Claude Code session, which has no results or totals."
+    " Record the run with `claude -p --output-format stream-json --verbose`.",
+    lambda value: "parentUuid" in value,
+)

@@ -4,8 +4,6 @@ A model call is several lines that repeat its opening usage, and some calls have
 The true totals come with the `result`, so model spans are held until then.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from typing import Any
 

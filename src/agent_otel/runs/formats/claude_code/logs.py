@@ -4,8 +4,6 @@ Its spans are a beta feature, so many exports hold only log events. Those say wh
 ended and how long it took.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple, replace

@@ -4,8 +4,6 @@ Its own spans have true times, waits and every subagent's calls, so they are the
 from its match in the stream what only the stream shows, such as an exit code or the outcome.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """What Claude Code's own spans mean."""
 
-from __future__ import annotations
-
 import msgspec
 
 from agent_otel import conventions as names

@@ -1,7 +1,5 @@
 """What the result of one of Claude Code's tool calls says about the call."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

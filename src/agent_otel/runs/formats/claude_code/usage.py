@@ -4,8 +4,6 @@
 `usage` is one turn of the main agent, and is all that older versions have.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace

@@ -1,16 +1,12 @@
 """Codex, as the registry knows it, and what its own spans mean."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import NoReturn
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.runs.formats import stream
 from agent_otel.runs.formats.base import Client, Format, Merger
 from agent_otel.runs.formats.codex import events
-from agent_otel.runs.formats.json_values import Source
 from agent_otel.runs.formats.stream import decider
 from agent_otel.runs.spans import Span
 from agent_otel.semantics.coerce import flag, text
@@ -64,12 +60,6 @@ def _interpret(span: Span) -> None:
             span.permission_by = decider(str(said.get("source", "")).lower())
 
 
-def _refuse(source: Source, _: object) -> NoReturn:
-    raise source.unknown_format(
-        "this is a saved Codex session. Record the run with `codex exec --json`."
-    )
-
-
 _CLIENT = Client(
     events.CodexReader,
     lambda words: "exec" in words and not {"--json", "--experimental-json"}.isdisjoint(words),
@@ -82,4 +72,7 @@ _CLIENT = Client(
     ),
 )
 FORMAT = Format("`codex exec --json`", events.recognises, stream.read, _CLIENT)
-SAVED_SESSION = Format("", lambda value: value.get("type") == "session_meta", _refuse)
+SAVED_SESSION = Format(
+    "this is a saved Codex session. Record the run with `codex exec --json`.",
+    lambda value: value.get("type") == "session_meta",
+)

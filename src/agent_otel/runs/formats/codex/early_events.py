@@ -1,7 +1,5 @@
 """Turns the `{"id": ..., "msg": {...}}` events of early Codex versions into today's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agent_otel.semantics.coerce import count, mapping

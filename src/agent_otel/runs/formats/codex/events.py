@@ -4,8 +4,6 @@ The stream has no times, no model calls and no cost. Usage comes once a turn, as
 running total.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from agent_otel import conventions as names
