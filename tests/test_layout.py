@@ -53,7 +53,7 @@ def imported_by(module, **options):
     return set(imports(ast.parse(MODULES[module].read_text("utf-8")), **options))
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+@pytest.mark.parametrize("layer", sorted(MAY_IMPORT))
 def test_a_layer_imports_only_those_below_it(layer):
     modules = [name for name in MODULES if name.split(".")[1:2] == [layer]]
     allowed = tuple(f"agent_otel.{name}" for name in (layer, *MAY_IMPORT[layer]))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, 
 from agent_otel.export.pipeline import Health
 from agent_otel.record import checks, context, runtime
 from agent_otel.record.audit_events import mcp_connection, permission_mode_changed, review
-from agent_otel.record.blocks import detached
+from agent_otel.record.context import detached
 from agent_otel.record.guard import report
 from agent_otel.record.kinds import open_streams
 from agent_otel.record.kinds.agents import Interaction, Subagent

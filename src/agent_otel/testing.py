@@ -24,11 +24,10 @@ from agent_otel.journal.records import STATUS_ERROR, Log, Record, Span, encode
 from agent_otel.record import runtime
 from agent_otel.record.kinds import open_streams
 from agent_otel.settings.loading import load
+from agent_otel.settings.options import Options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from agent_otel.settings.options import Options
 
 __all__ = ["Recorded", "capture"]
 
@@ -53,11 +52,8 @@ class Recorded:
     def all(self, name: str) -> list[Span]:
         """The spans that have this name, or this kind, in the order that they started."""
         open_streams.end_abandoned()
-        return [
-            span
-            for span in self._in_order()
-            if name in (span.name, span.attributes.get(names.KIND))
-        ]
+        ordered = self._in_order()
+        return [span for span in ordered if name in (span.name, span.attributes.get(names.KIND))]
 
     def one(self, name: str) -> Span:
         """The only span that has this name or kind."""
@@ -73,9 +69,8 @@ class Recorded:
         known = {span.span_id for span in self.spans}
         children: dict[str | None, list[Span]] = {}
         for span in reversed(self._in_order()):
-            children.setdefault(span.parent_id if span.parent_id in known else None, []).append(
-                span
-            )
+            parent_id = span.parent_id if span.parent_id in known else None
+            children.setdefault(parent_id, []).append(span)
         lines = []
         pending = [(span, 0) for span in children.get(None, [])]
         while pending:

@@ -8,7 +8,6 @@ from agent_otel.journal.records import Event as Event
 from agent_otel.journal.records import Link as Link
 from agent_otel.journal.records import Log as Log
 from agent_otel.notices import SourceError as SourceError
-from agent_otel.record.blocks import Block as Block
 from agent_otel.record.guard import UsageError as UsageError
 from agent_otel.record.kinds.noop import NoSpan as NoSpan
 from agent_otel.runs.facts import Facts as Facts

@@ -74,7 +74,7 @@ def test_sigterm_in_the_middle_of_recording_does_not_deadlock(tmp_path, collecto
 def test_sigterm_in_the_middle_of_the_exit_lets_it_finish(tmp_path, collector):
     source = """
         def interrupt(event, arguments):
-            if event == "import" and arguments[0] == "agent_otel.journal.expiry":
+            if event == "import" and arguments[0] == "agent_otel.export.housekeeping":
                 signal.raise_signal(signal.SIGTERM)
 
         turn(5)

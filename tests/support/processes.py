@@ -1,6 +1,7 @@
 """Runs scripts and the command line as real processes, in the test's isolated environment."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,12 @@ ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or fork")
+
+
+def skip_without_extra(output):
+    """Skip the test if the product said that it needs a package, and that really is absent."""
+    if needed := re.search(r"this needs the (\w+) package", output):
+        pytest.importorskip(needed[1])
 
 
 def script(folder, source, name="harness.py"):
@@ -31,6 +38,7 @@ def run(command, env=None, expect=0, **options):
         timeout=options.pop("timeout", 120),
         **options,
     )
+    skip_without_extra(done.stdout + done.stderr)
     assert expect in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from agent_otel.cli.main import _group
 from agent_otel.record import runtime
 from agent_otel.settings.loading import load
-from support.processes import ROOT, run
+from support.processes import ROOT, run, skip_without_extra
 
 needs_duckdb = pytest.mark.skipif(not find_spec("duckdb"), reason="needs the query extra")
 SUPPLIER_HEALTH = ROOT / "examples" / "supplier_health"
@@ -36,6 +36,7 @@ def supplier_run(folder, version):
 
 def invoke(*arguments, expect=0, **options):
     done = CliRunner().invoke(_group, list(map(str, arguments)), catch_exceptions=False, **options)
+    skip_without_extra(done.output)
     assert done.exit_code == expect, done.output
     return done
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import re
 import shutil
@@ -74,17 +75,12 @@ def print_json(value: Any) -> None:
     """Print ASCII-only JSON, which is safe on a terminal and means the same in any encoding."""
     text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
     if not text.isascii() or "\x7f" in text:
-        text = _NOT_ASCII.sub(lambda match: _escaped(match[0]), text)
+        text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
     echo(text)
 
 
 def notice(message: str) -> None:
     say(safe(message))
-
-
-def _escaped(text: str) -> str:
-    units = text.encode("utf-16-be").hex()
-    return "".join("\\u" + units[at : at + 4] for at in range(0, len(units), 4))
 
 
 def leave_quietly() -> NoReturn:

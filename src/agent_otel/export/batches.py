@@ -68,7 +68,6 @@ class BatchSender:
                     raise Undelivered(msgspec.structs.replace(result, kind=kind))
             else:
                 self.progressed = monotonic()
-
             if len(part) > 1:
                 parts += [part[len(part) // 2 :], part[: len(part) // 2]]
             elif kind is ResultKind.CRASHED:

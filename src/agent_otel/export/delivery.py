@@ -73,10 +73,7 @@ class Delivery:
 
     def flush(self, timeout: float) -> bool:
         deadline, end = monotonic() + timeout, self._series.end()
-        unmet = Wait(self.workers, timeout).unmet(patient=True)
-        for worker in unmet:
-            self._note_silence(worker)
-            worker.retry.complain(at_once=True)
+        met = self.send_now(timeout, patient=True)
         while not (sent := all(_is_sent(checkpoint, end) for checkpoint in self._delegated)):
             if monotonic() >= deadline:
                 break
@@ -85,12 +82,14 @@ class Delivery:
         losses = own.get("rejected", 0) + own.get("dropped", 0)
         losses += sum(s.sender.rejected + s.sender.dropped for s in self.workers)
         lossless, self._losses_reported = losses == self._losses_reported, losses
-        return sent and lossless and not unmet
+        return sent and lossless and met
 
-    def send_now(self, timeout: float) -> None:
-        for worker in Wait(self.workers, timeout).unmet(patient=False):
-            self._note_silence(worker)
+    def send_now(self, timeout: float, *, patient: bool = False) -> bool:
+        for worker in (unmet := Wait(self.workers, timeout).unmet(patient=patient)):
+            if worker.retry.failure is None and not worker.retry.locked_out:
+                worker.sender.last_error = _unanswered(worker)
             worker.retry.complain(at_once=True)
+        return not unmet
 
     def begin_exit(self, timeout: float) -> Wait:
         for worker in self.workers:
@@ -101,10 +100,6 @@ class Delivery:
         # Records that another process has locked are on their way.
         if unmet := [worker for worker in wait.unmet(patient=False) if not worker.retry.locked_out]:
             say(self._exit_notice(unmet))
-
-    def _note_silence(self, worker: Worker) -> None:
-        if worker.retry.failure is None and not worker.retry.locked_out:
-            worker.sender.last_error = _unanswered(worker)
 
     def _exit_notice(self, unmet: list[Worker]) -> str:
         first = unmet[0]

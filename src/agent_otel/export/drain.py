@@ -14,8 +14,7 @@ import msgspec
 from agent_otel import conventions as names
 from agent_otel.export import metrics, retention
 from agent_otel.export.batches import BatchSender
-from agent_otel.export.checkpoint import Checkpoint, Progress, ScanState
-from agent_otel.export.scan import scan, scan_logs
+from agent_otel.export.checkpoint import Checkpoint, Progress, ScanState, scan, scan_logs
 from agent_otel.journal.records import Header, Log, Point, Span, Start, exportable
 from agent_otel.notices import counted, say_once
 from agent_otel.otlp.results import ResultKind, Undelivered

@@ -15,10 +15,9 @@ import msgspec
 
 from agent_otel.export.checkpoint import Checkpoint, Progress
 from agent_otel.journal import folders, inventory, reader
-from agent_otel.journal.expiry import expire_content
 from agent_otel.journal.inventory import Item, WriterFiles
 from agent_otel.journal.reader import JournalError
-from agent_otel.journal.records import Log, Span, exportable
+from agent_otel.journal.records import Log, Span, Start, encode, exportable
 from agent_otel.journal.series import Series, position
 from agent_otel.notices import counted, say_once
 from agent_otel.settings import paths
@@ -172,3 +171,38 @@ def _expire(writer: WriterFiles, cutoff: int, deadline: float) -> bool:
         if not alive:
             mark.unlink()
     return True
+
+
+def expire_content(file: Path, before: int) -> bool:
+    """Strip records older than `before`. Return whether the file now holds no content.
+
+    A line is rewritten in place and padded with spaces, so every saved position stays valid.
+    """
+    times = file.stat()
+    file_is_old = times.st_mtime_ns < before
+    clean = True
+    with file.open("rb") as lines, file.open("r+b", buffering=0) as rewritten:
+        reader.parse_header(lines.readline(), file)
+        for line in lines:
+            if b'"content":' not in line:
+                continue
+            record = reader.parse(line)
+            if isinstance(record, Start | Span | Log) and line.endswith(b"\n"):
+                if record.content is None:
+                    continue
+                expired = file_is_old or record.time < before
+                record.content = None
+                kept = encode(record)
+            else:
+                # A damaged line has no time of its own, and may be one that is being written.
+                expired, kept = file_is_old, b""
+            if expired:
+                rewritten.seek(lines.tell() - len(line))
+                width = len(line.removesuffix(b"\n"))
+                rewritten.write((kept if len(kept) <= width else b"").ljust(width))
+            else:
+                clean = False
+    # The age cap goes by when the last record was written.
+    if file.stat().st_size == times.st_size:
+        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+    return clean

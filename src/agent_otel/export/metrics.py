@@ -35,7 +35,6 @@ def count_session(reading: ScanState, start: Start) -> None:
 
 
 def count_span(reading: ScanState, span: Span) -> None:
-
     for name, value, extra in _measurements(span):
         if isinstance(value, int | float) and 0 <= value < math.inf:
             stream = _add(

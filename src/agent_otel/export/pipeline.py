@@ -70,7 +70,6 @@ class Pipeline:
     """`before_exit` runs as the process ends, ahead of the last drain, to close open spans."""
 
     def __init__(self, settings: Settings, before_exit: Callable[[], None]) -> None:
-
         self.settings = settings
         self._before_exit = before_exit
         self._exiting = False

@@ -13,8 +13,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.export.checkpoint import Held, HeldTurn, ScanState
-from agent_otel.export.scan import span_at
+from agent_otel.export.checkpoint import Held, HeldTurn, ScanState, span_at
 from agent_otel.journal import folders
 from agent_otel.journal.records import STATUS_ERROR, Span, Start, encode
 from agent_otel.journal.series import Series

@@ -33,7 +33,6 @@ class Worker:
         self.sender, self.retry = self.backlog.sender, self.backlog.retry
         # Set while the process ends, when one closing line says everything.
         self.quiet = False
-
         # Requests are numbered. These are the latest made, tried, and met in full.
         self.asked = self.tried = self.met = 0
         self._writer = writer

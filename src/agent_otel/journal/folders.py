@@ -85,7 +85,7 @@ def make_private(folder: Path) -> None:
 
 def replace_file(path: Path, data: bytes) -> None:
     """Write a private file so that a reader, or a crash, sees the old content or the new."""
-    draft = path.with_name(f"{path.name}.{os.getpid()}.new")
+    draft = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6), 'big')}.new")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(data)

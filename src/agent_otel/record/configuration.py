@@ -9,11 +9,10 @@ from agent_otel.record import runtime
 from agent_otel.record.otel import provider
 from agent_otel.record.propagation import stdlib
 from agent_otel.settings.loading import load
+from agent_otel.settings.options import Options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from agent_otel.settings.options import Options
 
 
 def configure(**options: Unpack[Options]) -> None:

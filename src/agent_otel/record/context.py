@@ -11,13 +11,16 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
+from collections.abc import Callable
 from contextvars import Token
 from types import FrameType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import msgspec
 from opentelemetry.context import Context, attach, create_key, detach, get_current
 from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
+
+from agent_otel.record.turn import DisabledTurn
 
 if TYPE_CHECKING:
     from agent_otel.record.propagation.carriers import SpanRef
@@ -40,6 +43,7 @@ _FEW = 32
 boundaries: set[int] = set()
 # The open blocks of each generator, by the id of its frame.
 _generator_blocks: dict[int, list[Activation]] = {}
+_Value = TypeVar("_Value")
 
 
 class Activation(msgspec.Struct, eq=False):
@@ -75,7 +79,6 @@ class Activation(msgspec.Struct, eq=False):
         # OTEL_PYTHON_CONTEXT may name a runtime with tokens of its own.
         variable = token.var if type(token) is Token else None
         innermost = (variable.get() if variable else get_current()).get(ACTIVATION) is self
-
         if self.frame:
             self.abandoned, self.held = True, None
             blocks = _generator_blocks[self.frame]
@@ -200,3 +203,34 @@ def _strand() -> tuple[int, int]:
     except (KeyError, AttributeError, RuntimeError):
         task = None
     return threading.get_ident(), id(task)
+
+
+class Block(Generic[_Value]):
+    """For `with` or `async with`, which give its value."""
+
+    def __init__(
+        self, value: _Value, activate: Callable[[Context], Activation | DisabledTurn | None]
+    ) -> None:
+        self._value, self._activate = value, activate
+        self._activations: list[Activation | DisabledTurn] = []
+
+    def __enter__(self) -> _Value:
+        if activation := self._activate(current()):
+            self._activations.append(activation)
+            activation.enter(sys._getframe(1))
+        return self._value
+
+    def __exit__(self, *exception: object) -> None:
+        if self._activations:
+            self._activations.pop().leave()
+
+    async def __aenter__(self) -> _Value:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
+
+
+def detached() -> Block[None]:
+    """A block outside the current turn, in which to start an MCP server or another long life."""
+    return Block(None, lambda ambient: Activation(None, INVALID_SPAN, ambient))

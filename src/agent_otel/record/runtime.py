@@ -9,17 +9,17 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from agent_otel.export.pipeline import Health, Pipeline
+from agent_otel.journal.records import Record
 from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.process import forks
 from agent_otel.record import context, guard, sampling
 from agent_otel.record.otel import host
 from agent_otel.record.usage import counting
 from agent_otel.settings.loading import load
+from agent_otel.settings.options import Settings
 
 if TYPE_CHECKING:
-    from agent_otel.journal.records import Record
     from agent_otel.record.scope import Scope
-    from agent_otel.settings.options import Settings
 
 _HOST_FLUSH_SECONDS = 2.0
 
@@ -57,7 +57,6 @@ class Recorder:
             self.sink: Sink = sink or Pipeline(settings, self._before_exit)
 
     def _before_exit(self) -> None:
-
         self.close_open_spans()
         # SIGTERM and a forked worker's end skip the exit hook of a host's own provider.
         self.flush_host(min(self.settings.exit_timeout, _HOST_FLUSH_SECONDS))
@@ -107,7 +106,6 @@ _lock = threading.RLock()
 def recorder() -> Recorder:
     if active is not None:
         return active
-
     with _lock:
         if active is None:
             activate(Recorder(_settings_before_fork or load({**os.environ, **inherited_variables})))
@@ -124,7 +122,6 @@ def activate(new: Recorder | None) -> Recorder | None:
         if new is not None and new.enabled:
             _recorders.add(new)
             forks.watch(_before_fork, _after_fork)
-
     return previous
 
 
@@ -134,7 +131,6 @@ def propagating() -> bool:
 
 
 def _before_fork() -> None:
-
     if scope := context.current_scope():
         scope._share()
     if active is not None and active.enabled:

@@ -22,8 +22,7 @@ from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.record import checks, context, exceptions, runtime
 from agent_otel.record.attributes import UNSET, SpanData
-from agent_otel.record.blocks import Block
-from agent_otel.record.context import Activation
+from agent_otel.record.context import Activation, Block
 from agent_otel.record.guard import UsageError, recover, report
 from agent_otel.record.otel import host, provider
 from agent_otel.record.otel.api_span import ApiSpan

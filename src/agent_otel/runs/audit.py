@@ -131,7 +131,6 @@ def has_unpriced_calls(turn: Turn) -> bool:
 
 
 def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
-
     return Summary(
         id=facts.id,
         trace_id=facts.trace_id,

@@ -103,7 +103,6 @@ class RunBuilder:
         span.content = None
         kept = {key: attributes[key] for key in keys} if noted else _NOTHING
         span.attributes = kept if screened or plain else classify.split(kept)[0]
-
         return span
 
     def add_log(self, log: Log, *, screened: bool = False) -> None:

@@ -83,7 +83,6 @@ def collection_paused() -> Iterator[None]:
 
 
 def _expand(path: str, files: list[str], others: dict[str, bool]) -> None:
-
     if path == STDIN or not os.path.isdir(path):
         others[os.path.normpath(path)] = True
         return

@@ -27,6 +27,8 @@ class Option(NamedTuple):
 
 
 OPTIONS: dict[str, Option] = {}
+_RULES = ("always_on", "always_off", "traceidratio")
+_SAMPLERS = (*_RULES, *(f"parentbased_{rule}" for rule in _RULES))
 
 
 def _option(name: str, default: Any, read: Any, argument: Any, *variables: str) -> Any:
@@ -81,8 +83,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_age: float = _option("max_age", 30 * 86400.0, parse.positive(parse.seconds), None)
     content_max_age: float = _option("content_max_age", 86400.0, parse.seconds, None)
 
-    sampler: str = _option("sampler", "parentbased_always_on", str, None, "OTEL_TRACES_SAMPLER")
-    sampler_arg: str | None = _option("sampler_arg", None, str, None, "OTEL_TRACES_SAMPLER_ARG")
+    sampler: str = _option(
+        "sampler", "parentbased_always_on", parse.one_of(*_SAMPLERS), None, "OTEL_TRACES_SAMPLER"
+    )
+    sampler_arg: float = _option("sampler_arg", 1.0, parse.share, None, "OTEL_TRACES_SAMPLER_ARG")
     # The share of unremarkable turns that is exported in full. None turns retention off.
     retain: float | None = _option("retain", None, parse.share, check.number(parse.share))
     export: str = _choice("export", "background", "background", "sidecar", "sync")

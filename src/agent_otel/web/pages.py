@@ -54,5 +54,4 @@ def time_bar(split: TimeSplit) -> list[dict[str, Any]]:
 
 
 def _digest(text: str) -> str:
-
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

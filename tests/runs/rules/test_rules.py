@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from agent_otel import agent_trace
 from agent_otel.runs.rules import file as rule_file
 from support.processes import posix_only
-from support.querying import invoke, recording, statuses
+from support.querying import invoke, needs_duckdb, recording, statuses
 
 MS = 10**6
 NOON = 1_767_268_800_000 * MS
@@ -196,6 +196,7 @@ def test_reports_stay_valid_and_inert_with_any_name(journal, tmp_path, rules):
 
 
 @posix_only
+@needs_duckdb
 def test_a_closed_pipe_does_not_turn_a_failure_into_a_pass(rules):
     command = [sys.executable, "-m", "agent_otel", "check", rules(BUDGET)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

@@ -19,11 +19,11 @@ from agent_otel.cli import tabular
 from agent_otel.journal import folders, records
 from agent_otel.runs import reading
 from agent_otel.runs.sql import cache, database, parts, tables
-from agent_otel.runs.sql.index import stamps_of
 from agent_otel.runs.sql.items import Items
+from agent_otel.runs.sql.parts import stamps_of
 from support.journals import journal_text
 from support.processes import cli, posix_only, script
-from support.querying import invoke, recording, rows
+from support.querying import invoke, needs_duckdb, recording, rows
 
 TURNS = "SELECT turn_id, state, spans, reviewed_outcome FROM turns ORDER BY 1"
 
@@ -188,6 +188,7 @@ def test_a_damaged_cache_changes_no_answer(journal, victim, harm):
     assert rows(TURNS) == [("a", "ended", 2, None)]
 
 
+@needs_duckdb
 def test_the_cache_may_be_deleted_during_a_query(journal):
     record(journal, "a")
 

@@ -3,6 +3,8 @@ import time
 
 import pytest
 
+pytest.importorskip("duckdb")
+
 from agent_otel.runs.sql import engine, read_only, worker
 from agent_otel.runs.sql.engine import QueryError
 from support.processes import posix_only

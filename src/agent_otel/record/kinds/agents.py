@@ -177,7 +177,6 @@ class Interaction(Agent):
                 self._turn.identity.setdefault(key, self._record.attributes[key])
 
     def _started(self) -> None:
-
         settings = self._recorder.settings
         self._record.nested = self._nested and self._resumes is None
         if self._resumes is not None:

@@ -10,8 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from agent_otel.record import context, runtime
-from agent_otel.record.blocks import detached
-from agent_otel.record.context import Activation
+from agent_otel.record.context import Activation, detached
 from agent_otel.record.otel.api_span import ThreadSpan
 from agent_otel.record.propagation import parents
 from agent_otel.record.propagation.explicit import Carried, child_env

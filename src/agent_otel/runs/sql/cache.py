@@ -18,12 +18,11 @@ from agent_otel import version
 from agent_otel.journal import folders, locks
 from agent_otel.runs.sql import parts, tables
 from agent_otel.runs.sql.engine import Engine
-from agent_otel.runs.sql.index import FileSummary, Index, Stamp, alive
 from agent_otel.runs.sql.items import Items
-from agent_otel.runs.sql.parts import Part
+from agent_otel.runs.sql.parts import FileSummary, Index, Part, Stamp, alive
 
 _MANIFEST, _LOCK = "manifest", "lock"
-_is_ours = re.compile(r"[a-z]+-[0-9a-f]{16}(\.parquet)?").fullmatch
+_is_ours = re.compile(r"[a-z]+-[0-9a-f]{16}\.parquet|manifest\.\d+\.new").fullmatch
 
 
 class _Manifest(msgspec.Struct):
@@ -153,10 +152,7 @@ class Cache:
         return manifest if manifest.code == self._code else _Manifest()
 
     def _save(self) -> None:
-        draft = self._place / f"{_MANIFEST}-{os.urandom(8).hex()}"
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as stream:
-            stream.write(msgspec.msgpack.encode(self._manifest))
-        draft.replace(self._place / _MANIFEST)
+        folders.replace_file(self._place / _MANIFEST, msgspec.msgpack.encode(self._manifest))
 
     def _tidy(self) -> None:
         """Delete the files that the manifest does not list, unless another query is under way."""

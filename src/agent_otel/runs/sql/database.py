@@ -11,8 +11,8 @@ from agent_otel.runs.spans import Run
 from agent_otel.runs.sql import cache, engine, limits, tables
 from agent_otel.runs.sql.cache import Cache
 from agent_otel.runs.sql.engine import Engine, QueryError
-from agent_otel.runs.sql.index import stamps_of
 from agent_otel.runs.sql.items import Items
+from agent_otel.runs.sql.parts import stamps_of
 
 _T = TypeVar("_T")
 
