@@ -33,7 +33,7 @@ def test_its_journal_gives_the_facts_that_it_gave_then(old_journal):
 
 
 def test_its_journal_is_shipped_whole(old_journal, collector):
-    cli("ship", env=collector.env())
+    cli("ship", "--local", env=collector.env())
 
     assert_whole(collector.spans, stored("audit.json")["spans"])
     assert unfinished(collector.spans) == ["execute_tool slow", "interaction"]

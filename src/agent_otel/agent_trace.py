@@ -7,6 +7,7 @@ harness: a wrong argument is logged once and left out, unless `AGENT_OTEL_STRICT
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
@@ -101,13 +102,15 @@ def _opener(function: Callable[_Arguments, _Handle]) -> _Opener[_Arguments, _Han
 
 
 def _bare(scope: _Handle) -> _Handle:
-    """Decorate the opener's first argument, if that is a function. The usual call skips this."""
+    """Decorate the opener's first argument, if that can be called. The usual call skips this."""
     first = scope._arguments[0]
     # A class method is not callable, and a mock is no function.
     if not (callable(first) or hasattr(type(first), "__get__")) or checks.is_mock(first):
         return scope
+    from agent_otel.record.decorators import function_or_block
+
     scope._arguments = (None, *scope._arguments[1:])
-    return cast(_Handle, scope(first))
+    return cast(_Handle, function_or_block(first, scope, sys._getframe(2)))
 
 
 @_opener
@@ -267,5 +270,9 @@ def flush(timeout: float | None = _FLUSH_SECONDS) -> bool:
 
 def health() -> Health:
     """How many spans were recorded, sent, are waiting, were rejected or dropped, and why."""
-    recorder = runtime.recorder()
-    return recorder.sink.health() if recorder.enabled else Health()
+    try:
+        recorder = runtime.recorder()
+        return recorder.sink.health() if recorder.enabled else Health()
+    except Exception as error:
+        report("health()", error)
+        return Health(last_error=f"the counts could not be read ({type(error).__name__})")

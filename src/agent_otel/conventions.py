@@ -202,6 +202,8 @@ TOKEN_TYPE: Final = "gen_ai.token.type"
 # What a child process is given
 ENV_TRACEPARENT: Final = "TRACEPARENT"
 ENV_TRACESTATE: Final = "TRACESTATE"
+ENV_BAGGAGE: Final = "BAGGAGE"
+ENV_PROPAGATORS: Final = "OTEL_PROPAGATORS"
 ENV_PROMPT_ID: Final = "AGENT_OTEL_PROMPT_ID"
 ENV_SESSION_ID: Final = "AGENT_OTEL_SESSION_ID"
 # The span of `agent-otel run`. An interaction directly beneath it is a turn in its own right.

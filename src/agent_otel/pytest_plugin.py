@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -59,4 +60,6 @@ def _unset(folder: str) -> None:
 
 def _remove(folder: str, owner: int) -> None:
     if os.getpid() == owner:
+        if runtime := sys.modules.get("agent_otel.record.runtime"):
+            runtime.close_all()  # Windows deletes no file that is open.
         shutil.rmtree(folder, ignore_errors=True)

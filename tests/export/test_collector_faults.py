@@ -41,8 +41,15 @@ def test_a_refusal_is_a_failure_and_the_spans_are_kept(tmp_path, collector, repl
     assert len(collector.requests) <= 2
 
     collector.respond = lambda request: None
-    cli("ship", env=collector.env())
+    cli("ship", env=env)
     assert_whole(collector.spans, 11)
+
+
+@pytest.mark.parametrize("body", [b"success", b"OK\n", b"[]", b'"ok"', b'{"code": 0}'])
+def test_a_gateways_own_word_for_success_is_an_acceptance(tmp_path, collector, body):
+    collector.respond = lambda request: Reply(body=body)
+    facts = flushed(tmp_path, collector.env())
+    assert (facts["flushed"], facts["sent"], len(collector.requests)) == (True, 11, 1)
 
 
 def test_a_collector_that_always_crashes_loses_nothing(tmp_path, either):

@@ -361,3 +361,58 @@ def test_two_shippers_never_send_the_same_span(tmp_path):
         with started(ship, env, paused=False) as one, started(ship, env, paused=False) as other:
             assert (one.wait(), other.wait()) == (0, 0)
     assert_whole(collector.spans, 200)
+
+
+def test_exit_leaves_most_of_other_processes_backlog_for_later(tmp_path, collector):
+    env = {**collector.env(), "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"}
+    run(harness(tmp_path, "turn(199); os._exit(0)"), env)
+    collector.respond = lambda request: Reply(delay=0.1)
+    seconds, said = seconds_to_exit(tmp_path, env)
+    assert (seconds < 10, said) == (True, "")
+    assert 11 < len(collector.spans) < 211
+
+    collector.respond = lambda request: None
+    run(harness(tmp_path, "agent_otel.configure(); assert agent_trace.flush(60)"), env)
+    assert_whole(collector.spans, 211)
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        "agent_trace.step('dropped').start()",
+        "paused(); next(held)",
+        "agent_trace.step('dropped').start(); agent_otel.configure()",
+    ],
+)
+def test_a_finaliser_never_waits_for_the_collector(tmp_path, collector, held):
+    source = f"""
+        def paused():
+            with agent_trace.interaction():
+                yield
+
+        held = {held}
+        began = time.monotonic()
+        del held
+        report(took=time.monotonic() - began)
+        os._exit(0)
+        """
+    collector.respond = lambda request: SILENCE
+    env = {**collector.env(), "AGENT_OTEL_EXPORT": "sync"}
+    facts = reported(harness(tmp_path, source), env)
+    assert (facts["took"] < 2, facts["stderr"]) == (True, "")
+
+
+@pytest.mark.parametrize("before", ["", "turn(0)", "turn(0); agent_trace.flush()"])
+def test_gevent_may_patch_at_any_time(tmp_path, collector, before):
+    pytest.importorskip("gevent")
+    source = f"""
+        {before}
+        from gevent import monkey
+        monkey.patch_all()
+        import subprocess, urllib3
+        urllib3.util.create_urllib3_context()
+        with agent_trace.interaction():
+            subprocess.check_call([sys.executable, "-c", "import os; os.environ['TRACEPARENT']"])
+        """
+    run(harness(tmp_path, source), collector.env())
+    assert_whole(collector.spans, 1 + bool(before))

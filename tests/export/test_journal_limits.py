@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import sys
 import time
 
 import pytest
 
-from support.delivery import assert_whole, harness, journal_bytes, reported, started
+from support.collector import wait_until
+from support.delivery import assert_whole, harness, journal_bytes, reported, started, unfinished
 from support.processes import cli, posix_only, run
 
 SIDECAR = {"AGENT_OTEL_EXPORT": "sidecar"}
@@ -241,3 +243,114 @@ def test_every_file_is_private(tmp_path, journal, collector):
     env = {**collector.env("traces", "logs", "metrics"), "AGENT_OTEL_MAX_SIZE": "1MB"}
     run(harness(tmp_path, "os.umask(0); turn(300)"), {**env, "AGENT_OTEL_CONTENT": "local"})
     assert {path.stat().st_mode & 0o77 for path in (journal, *journal.rglob("*"))} == {0}
+
+
+def test_old_records_are_sent_before_the_age_cap_takes_them(tmp_path, journal, down):
+    run(harness(tmp_path, "turn()"), down.env())
+    age(journal, 31)
+    run(harness(tmp_path, "turn(0)"))
+    down.listen()
+    assert run(harness(tmp_path, "turn(0)"), down.env()).stderr == ""
+    assert_whole(down.spans, 12)
+
+
+@pytest.mark.parametrize(("days", "tries"), [(31, True), (61, False)])
+def test_old_records_go_once_their_collector_has_had_its_chance(
+    tmp_path, journal, down, days, tries
+):
+    run(harness(tmp_path, "turn()"), down.env())
+    age(journal, days)
+    said = run(harness(tmp_path, "turn(0)"), down.env() if tries else {}).stderr
+    assert "1 undelivered file with 11 spans had to go" in said
+
+
+@pytest.mark.parametrize("limit", [{"AGENT_OTEL_MAX_SIZE": "1MB"}, {"AGENT_OTEL_JOURNAL": "off"}])
+def test_a_burst_past_a_limit_reaches_a_working_collector(tmp_path, collector, limit):
+    source = "turn(0); agent_trace.flush()\nfor _ in range(400): turn(99); time.sleep(0.002)"
+    assert run(harness(tmp_path, source), {**collector.env(), **limit}).stderr == ""
+    assert_whole(collector.spans, 40_001)
+
+
+def test_a_burst_past_the_cap_reaches_a_working_sidecar(tmp_path, journal, collector):
+    run(harness(tmp_path, "turn(0)"), SIDECAR)
+    follow = [sys.executable, "-m", "agent_otel", "ship", "--follow"]
+    with started(follow, collector.env(), paused=False):
+        wait_until(lambda: list(journal.glob("state/*.sidecar-traces")))
+        run(harness(tmp_path, "turn(9999)"), {**SIDECAR, "AGENT_OTEL_MAX_SIZE": "1MB"})
+        wait_until(lambda: len(collector.spans) == 10_001)
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ({}, {"AGENT_OTEL_MAX_AGE": "1d"}),
+        ({}, {"AGENT_OTEL_MAX_SIZE": "10kB"}),
+        ({"AGENT_OTEL_MAX_AGE": "400d"}, {}),
+    ],
+)
+def test_a_worktree_is_held_to_its_own_caps(tmp_path, monkeypatch, own, other):
+    monkeypatch.delenv("AGENT_OTEL_DIR")
+    for name in "ab":
+        (tmp_path / name / ".git").mkdir(parents=True)
+    run(harness(tmp_path, "turn(99)"), own, cwd=tmp_path / "a")
+    age(tmp_path / "state", 100 if own else 5)
+    run(harness(tmp_path, "turn(99)"), other, cwd=tmp_path / "b")
+    assert json.loads(cli("audit", "--json", cwd=tmp_path / "a").stdout)["spans"] == 100
+
+
+def test_a_long_spans_start_outlives_the_file_that_it_began_in(tmp_path, journal, collector):
+    source = "with agent_trace.interaction():\n steps(999); agent_trace.flush(); os._exit(0)"
+    run(harness(tmp_path, source), {**collector.env(), "AGENT_OTEL_MAX_SIZE": "4MB"})
+    assert len(data_files(journal)) > 1
+    data_files(journal)[0].unlink()
+    cli("ship", env=collector.env())
+    assert_whole(collector.spans, 1000)
+
+
+@posix_only
+@pytest.mark.parametrize("pattern", ["state/*.alive", "state/*.*", "state/*/*", "state/**/*.*"])
+def test_a_cleaner_does_not_make_a_live_process_look_dead(tmp_path, journal, collector, pattern):
+    source = "with agent_trace.interaction():\n steps(999); agent_trace.flush(); pause(); steps(5)"
+    env = {**collector.env(), "AGENT_OTEL_MAX_SIZE": "4MB"}
+    with started(harness(tmp_path, source), env) as server:
+        for file in list(journal.glob(pattern)):
+            file.unlink()
+        run(harness(tmp_path, "agent_otel.configure()", "other.py"), env)
+        assert "still recording" in cli("clean", "--dry-run").stdout
+        server.communicate("\n")
+    assert_whole(collector.spans, 1005)
+    assert unfinished(collector.spans) == []
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="needs to start as root")
+@pytest.mark.parametrize("steps", ["start(); drop()", "drop(); start()"])
+def test_a_process_that_cannot_reach_its_folder_sends_from_memory(tmp_path, collector, steps):
+    source = f"""
+        agent_otel.configure(journal=False)
+        turn(0)
+        agent_trace.flush()  # The next user may not be able to read our modules.
+        import agent_otel.export.housekeeping
+        start = lambda: (agent_otel.configure(), turn(4))
+        drop = lambda: os.setuid(65534)
+        {steps}
+        turn(4)
+        report(flushed=agent_trace.flush())
+        """
+    tmp_path.chmod(0o700)
+    facts = reported(harness(tmp_path, source), collector.env())
+    assert (facts["flushed"], facts["journal"]) == (True, "memory")
+    assert_whole(collector.spans, 11)
+
+
+@posix_only
+def test_pool_workers_send_what_they_cannot_write(tmp_path, journal, collector):
+    source = """
+        import multiprocessing
+
+        if __name__ == "__main__":
+            with agent_trace.interaction(), multiprocessing.Pool(2) as pool:
+                pool.map(steps, [1] * 20)
+        """
+    journal.write_text("a file is in the way")
+    run(harness(tmp_path, source), collector.env())
+    assert_whole(collector.spans, 21)

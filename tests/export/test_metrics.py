@@ -140,3 +140,19 @@ def test_a_call_inside_another_of_ours_counts_once(tmp_path, collector):
     assert (collector.total(TOKENS, "sum"), collector.total("agent_otel.cost")) == (10, 0.5)
     assert collector.total("gen_ai.client.operation.duration", "count") == 1
     assert collector.total("agent_otel.turn.outcomes") == 1
+
+
+def test_a_delta_whose_answer_was_lost_is_sent_again_as_it_was(tmp_path, collector):
+    source = """
+        for tokens in (1000, 1):
+            with agent_trace.model("m") as call:
+                call.usage(input_tokens=tokens)
+            agent_trace.flush(0.5)
+        """
+    collector.script.extend([Reply(504)] * 3)
+    env = {"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": "delta"}
+    run(harness(tmp_path, source), {**collector.env("metrics"), **env})
+
+    points = [point for request in collector.requests for point in request.items]
+    distinct = {(p["start"], p["time"], p["sum"]) for p in points if "token" in p["name"]}
+    assert sum(total for *_, total in distinct) == 1001

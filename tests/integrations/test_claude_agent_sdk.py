@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from agent_otel import conventions as names
-from support.clients import OTLP, Offline, needs_clients
+from support.clients import CLAUDE_TRACING, OTLP, Offline, needs_clients
 from support.models import usage_of
 from support.processes import ROOT, cli, script
 
@@ -179,7 +179,7 @@ def test_a_model_that_fails_fails_the_turn(tmp_path):
 def test_the_clis_spans_share_the_trace_and_each_token_counts_once(tmp_path, cli_spans):
     offline = Offline(tmp_path, DELEGATING)
     command = script(tmp_path, PRELUDE + QUERY + "    asyncio.run(main())")
-    switch = {} if cli_spans else {"CLAUDE_CODE_ENABLE_TELEMETRY": "0"}
+    switch = CLAUDE_TRACING if cli_spans else {}
     offline.run([*command, offline.claude_path], env={**OTLP, **switch})
 
     spans = {span["name"]: span for span in offline.spans}

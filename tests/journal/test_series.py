@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_otel.export.housekeeping import expire_content
+from agent_otel.export.expiry import expire_content
 from agent_otel.journal import locks, reader
 from agent_otel.journal.records import FORMAT, VERSION, Header, Log
 from agent_otel.journal.series import BEGINNING, Series

@@ -186,7 +186,7 @@ def test_half_an_emoji_does_not_cost_the_batch(journal, content):
     run(
         [*WRAPPER, *python(source)], input=json.dumps(document), env={"AGENT_OTEL_CONTENT": content}
     )
-    assert journal_spans(journal)[0].name.startswith("cut ")
+    assert journal_spans(journal)[0].name == "span"
 
 
 def test_content_follows_the_switch_and_is_scrubbed(journal):
@@ -239,3 +239,36 @@ def test_a_program_that_uses_agent_otel_is_stored_once_and_owes_nothing(
     assert '"destinations"' not in journal_text(journal)
     facts = audit()
     assert (facts["turns"], facts["usage"]["input_tokens"]) == (2, 20)
+
+
+def field(tag, data):
+    size, head = len(data), [tag]
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + data
+
+
+MANY = 2 * decode.MAX_PARTS
+CROWDED = {
+    "spans": (decode.PROTOBUF, field(0x0A, field(0x12, b"\x12\x00" * MANY))),
+    "attributes": (decode.PROTOBUF, field(0x0A, field(0x12, field(0x12, b"\x4a\x00" * MANY)))),
+    "objects": (decode.JSON, b'{"resourceSpans":[' + b"{}," * MANY + b"{}]}"),
+    "numbers": (decode.JSON, b'{"resourceSpans":[' + b"0," * 4 * MANY + b"0]}"),
+}
+
+
+@pytest.mark.parametrize("parts", CROWDED)
+def test_a_small_body_of_very_many_parts_is_refused(receiver, parts):
+    kind, body = CROWDED[parts]
+    headers = {"Content-Type": kind, "Content-Encoding": "gzip"}
+    assert (post(receiver, gzip.compress(body), headers)[0], receiver.stored) == (413, [])
+
+
+@pytest.mark.parametrize("kind", BODIES)
+def test_brackets_in_text_are_no_parts(receiver, kind):
+    span = {**SPAN, "name": '{"[\\' * decode.MAX_PARTS}
+    document = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+    body = from_json(document, ExportTraceServiceRequest).SerializeToString()
+    body = json.dumps(document).encode() if kind == decode.JSON else body
+    assert (post(receiver, body, {"Content-Type": kind})[0], receiver.stored) == (200, [document])

@@ -1,11 +1,18 @@
 """Content in other programs' data follows the same switch as our own."""
 
-import pytest
+import importlib
+import pkgutil
 
-from agent_otel.privacy import classify
-from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT
+import pytest
+from opentelemetry.semconv._incubating import attributes as registry
+
+from agent_otel.privacy import label_keys
+from agent_otel.privacy.classify import Classifier
+from agent_otel.privacy.cleaner import Cleaner
+from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT, ContentPolicy
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import records_of
+from agent_otel.semantics import dialects
 from support import spans
 from support.processes import cli
 
@@ -39,25 +46,60 @@ STRUCTURE = {
 }
 
 
-def test_only_labels_and_numbers_are_structure():
-    structure, content = classify.split({**CONTENT, **STRUCTURE})
+def classifier(**policy):
+    return Classifier(ContentPolicy(**policy), Cleaner())
 
-    assert structure == {**STRUCTURE, "url.full": "https://example.com/search"}
+
+def test_only_labels_and_numbers_are_structure():
+    structure, content = classifier().split({**CONTENT, **STRUCTURE})
+
+    assert structure == {**STRUCTURE, "url.full": "https://example.com"}
     assert content == CONTENT
 
 
-def test_the_hosts_own_labels_are_kept_and_scrubbed():
-    given = {
-        "team": "billing",
-        "api_key": "hunter2",
-        "user_prompt": "hi",
-        "db.statement": "select 1",
-    }
+def test_keys_that_the_user_lists_are_kept_and_scrubbed():
+    given = {"team": "the billing team", "app.api_key": "hunter2", "app.plan": "pro", "tier": "a"}
 
-    structure, content = classify.split(given, in_process=True)
+    structure, content = classifier(keep_attributes=("team", "app.*")).split(given)
 
-    assert structure == {"team": "billing", "api_key": "[redacted]"}
-    assert list(content) == ["user_prompt", "db.statement"]
+    assert structure == {"team": "the billing team", "app.api_key": "[redacted]", "app.plan": "pro"}
+    assert content == {"tier": "a"}
+
+
+@pytest.mark.parametrize(
+    ("given", "attributes", "name"),
+    [
+        ("chat gpt-4o", {}, "chat gpt-4o"),
+        ("load config", {}, "load config"),
+        ("Senior Data Research Analyst", {}, "Senior Data Research Analyst"),
+        ("GET /users/{id}", {"http.route": "/users/{id}"}, "GET /users/{id}"),
+        ("GET /reset/9f8e7", {"http.method": "GET", "http.route": "/reset/<t>"}, "GET /reset/<t>"),
+        ("POST https://host/bot1:AA/send", {}, "POST"),
+        ("SELECT * FROM patients WHERE id = 7", {}, "SELECT"),
+        ("cancel my subscription", {}, "span"),
+        ("Answer: biopsy.task", {"traceloop.span.kind": "task"}, "step"),
+        ("Why is the sky blue?", {"gen_ai.operation.name": "chat", "model": "m"}, "chat m"),
+        ("execute_tool find out what I owe", {}, "execute_tool"),
+        ("请帮我写一封辞职信", {}, "span"),
+    ],
+)
+def test_a_name_that_reads_like_prose_is_made_from_its_kind(tmp_path, given, attributes, name):
+    document = spans.document([spans.foreign(1, 0, given, 0, 1, attributes)])
+    (span,) = read([spans.write_lines(tmp_path / "trace.json", [document])]).spans()
+    assert span.name == name
+
+
+def test_every_key_that_a_dialect_reads_is_a_known_label():
+    lists = ("_KIND_KEYS", "_MODEL_KEYS", "_PROVIDER_KEYS", "_TOOL_KEYS", "_CALL_ID_KEYS")
+    keys = {key for name in (*lists, "_AGENT_KEYS") for key in getattr(dialects, name)}
+    assert keys - label_keys.REGISTRY - label_keys.DIALECTS == set()
+
+
+def test_the_registrys_keys_are_in_the_conventions():
+    modules = pkgutil.iter_modules(registry.__path__, registry.__name__ + ".")
+    constants = (vars(importlib.import_module(module.name)).values() for module in modules)
+    known = {value for values in constants for value in values if isinstance(value, str)}
+    assert label_keys.REGISTRY - known == set()
 
 
 @pytest.fixture

@@ -327,3 +327,23 @@ def test_looking_at_a_handle_is_no_mistake_but_calling_another_kinds_method_is(r
         assert dict(inspect.getmembers(tool))["missing"] == []
         with pytest.raises(ValueError, match="only other kinds"):
             tool.usage(input_tokens=1)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_span_opened_in_a_finished_generator_draws_no_other_turn_in(recorded, by_hand):
+    async def handle(user):
+        with agent_trace.interaction(user), contextlib.ExitStack() as stack:
+            skills = [agent_trace.skill(user)]
+            if by_hand:
+                list(skill.__enter__() for skill in skills)  # noqa: C400
+                stack.push(skills[0])
+            else:
+                list(stack.enter_context(skill) for skill in skills)  # noqa: C400
+            await asyncio.sleep(0.01)
+
+    async def main():
+        await asyncio.gather(*(handle(f"user-{number}") for number in range(50)))
+
+    asyncio.run(main())
+    filed = [(span.name, span.attributes["prompt.id"]) for span in recorded.all("skill")]
+    assert filed == [(f"skill user-{number}", f"user-{number}") for number in range(50)]

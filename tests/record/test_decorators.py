@@ -269,3 +269,36 @@ def test_a_property_cannot_be_traced_but_stays_a_property():
                 return 4
 
     assert Agent().size == 4
+
+
+class Researcher:
+    name = "researcher"
+
+    def __call__(self):
+        raise AssertionError("it was only named")
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        (Researcher(), "researcher"),
+        (Researcher, "Researcher"),
+        (Researcher().__call__, "__call__"),
+        (functools.partial(print, 1), "print"),
+        (lambda: 0, "<lambda>"),
+    ],
+)
+def test_something_callable_may_name_a_block(recorded, given, name):
+    async def awaited():
+        async with agent_trace.subagent(given):
+            pass
+
+    with agent_trace.subagent(given) as agent, contextlib.ExitStack() as stack:
+        agent.outcome("completed")
+        stack.enter_context(agent_trace.subagent(given))
+    asyncio.run(awaited())
+    handle = agent_trace.subagent(given)
+    handle.start()
+    handle.end()
+
+    assert [span.name for span in recorded.spans] == [f"invoke_agent {name}"] * 4

@@ -149,3 +149,12 @@ def test_shortened_content_fits_and_is_still_json(monkeypatch, limit):
     for span in recorded.spans:
         text = span.content["agent_otel.prompt.text"]
         assert len(text) <= limit and "[shortened]" in text and json.loads(text)
+
+
+def test_health_does_not_raise(tmp_path):
+    source = """
+        from agent_otel.export.pipeline import Pipeline
+        Pipeline.health = lambda self: 1 / 0
+        assert "ZeroDivisionError" in agent_trace.health().last_error
+        """
+    run(script(tmp_path, source))

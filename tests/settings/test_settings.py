@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from agent_otel import notices
 from agent_otel.settings.loading import load
@@ -76,7 +77,8 @@ def test_content_is_off_unless_clearly_asked_for(variables, expected):
         ("OTEL_RESOURCE_ATTRIBUTES", "no-equals-sign"),
         (OTLP + "HEADERS", "key=made-up%0D%0AHost: other"),
         (OTLP + "PROTOCOL", "carrier-pigeon"),
-        (OTLP + "TRACES_ENDPOINT", "ftp://made-up"),
+        ("OTEL_TRACES_EXPORTER", "otlp,zipkin"),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
         ("AGENT_OTEL_RETAIN", "10"),
         ("AGENT_OTEL_MAX_SIZE", "-1GB"),
         ("AGENT_OTEL_DESTINATION", "traces-../made-up"),
@@ -85,7 +87,7 @@ def test_content_is_off_unless_clearly_asked_for(variables, expected):
 def test_a_bad_value_gives_one_warning_and_the_default(capsys, name, value):
     base = {OTLP + "ENDPOINT": "http://host"}
     load({**base, name: value})
-    assert load({**base, name: value}) == load(base)
+    assert replace(load({**base, name: value}), origins={}) == replace(load(base), origins={})
     output, said = capsys.readouterr()
     assert (output, said.count("\n"), name in said, "made-up" in said) == ("", 1, True, False)
 

@@ -44,11 +44,11 @@ def reported(command, env=None, **options):
 
 
 @contextlib.contextmanager
-def started(command, env=None, *, paused=True):
+def started(command, env=None, *, paused=True, **options):
     """A running process, once it has reached `pause()`. It is killed at the end of the block."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     env = {**os.environ, **(env or {})}
-    with subprocess.Popen(command, env=env, text=True, **pipes) as process:
+    with subprocess.Popen(command, env=env, text=True, **pipes, **options) as process:
         try:
             if paused:
                 assert process.stdout.readline() == "paused\n", process.stderr.read()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from msgspec.structs import replace
 
 from agent_otel.cli import terminal
 from agent_otel.notices import SourceError, listed
@@ -65,7 +66,10 @@ def read(
 ) -> Run:
     """Read what the user named, as `reading.read` does. `content` defaults to the switch."""
     paths, journals, ids = select(sources, everywhere)
-    content = content or loading.load().content
+    policy = loading.load().content
+    content = (
+        replace(policy, mode=content.mode, prompts_only=content.prompts_only) if content else policy
+    )
     run = reading.read(paths, journals=journals, ids=ids, last=last, detail=detail, content=content)
     if run.unknown_ids:
         hint = "" if everywhere or paths else " Add --all to look in every worktree."

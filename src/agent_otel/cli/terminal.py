@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import json
 import os
@@ -48,7 +49,7 @@ def width() -> int:
 
 def print_lines(lines: Iterable[Line]) -> None:
     """In colour on a terminal or under FORCE_COLOR, but never under NO_COLOR."""
-    wanted = os.environ.get("FORCE_COLOR") or sys.stdout.isatty()
+    wanted = os.environ.get("FORCE_COLOR") or is_terminal()
     coloured = wanted and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     styles = _STYLES if coloured else {}
     text = "\n".join(
@@ -67,8 +68,8 @@ def echo(text: str, *, utf8: bool = False) -> None:
         sys.stdout.reconfigure(encoding="utf-8" if utf8 else None, errors="backslashreplace")
     try:
         click.echo(text, sys.stdout, color=True)
-    except BrokenPipeError:
-        leave_quietly()
+    except OSError as error:
+        leave_if_unread(error)
 
 
 def print_json(value: Any) -> None:
@@ -83,7 +84,26 @@ def notice(message: str) -> None:
     say(safe(message))
 
 
-def leave_quietly() -> NoReturn:
-    """The reader, such as `head`, has all that it wants. Python must not flush to it at exit."""
+def is_terminal() -> bool:
+    """Whether stdout is one. Windows says that of NUL too, which is no console."""
+    if sys.stdout is None or not sys.stdout.isatty():
+        return False
+    if sys.platform == "win32":
+        try:
+            os.get_terminal_size(sys.stdout.fileno())
+        except OSError:
+            return False
+    return True
+
+
+def reader_left(error: OSError) -> bool:
+    """Whether a write failed because the reader, such as `head`, has all that it wants."""
+    return error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL)
+
+
+def leave_if_unread(error: OSError) -> NoReturn:
+    if not reader_left(error):
+        raise error
+    # Python must not flush to it at exit.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     raise SystemExit(0)

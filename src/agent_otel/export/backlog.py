@@ -5,10 +5,12 @@ A recording process sends its own records, its children's and those of dead proc
 """
 
 import contextlib
+import math
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
-from time import monotonic, sleep
+from time import monotonic
 
 from agent_otel.export.batches import BatchSender
 from agent_otel.export.checkpoint import UNADDRESSED, Checkpoint
@@ -35,6 +37,10 @@ class Retry:
         self.failure: Result | None = None
         self.locked_out = False
         self.failed_at = self.not_before = 0.0
+
+    @property
+    def keeps_failing(self) -> bool:
+        return self._failures >= FAILURES_BEFORE_SAYING
 
     def attempt(self, work: Work) -> bool:
         sender, sent = self._sender, self._sender.sent
@@ -74,47 +80,60 @@ class Retry:
             blocked = self.failure is not None and self.failure.kind is ResultKind.BLOCKED
             if blocked or due > max(began, self._sender.progressed) + patience:
                 return False
-            sleep(max(0, due - monotonic()))
+            time.sleep(max(0, due - monotonic()))
         return True
 
     def complain(self, *, at_once: bool = False) -> None:
         """Say what is wrong, once, if it has lasted."""
-        if (failure := self.failure) and (at_once or self._failures >= FAILURES_BEFORE_SAYING):
+        if (failure := self.failure) and (at_once or self.keeps_failing):
             say_once(f"cannot send {failure.describe(self._sender.target)}", failure.cause)
 
 
 class Backlog:
-    """`unaddressed` adds the runs recorded with no endpoint, and `redirect` other endpoints'."""
+    """`local` adds the runs with no endpoint, and `redirect` those of other endpoints and keys.
+
+    `switched_on` is false for a signal that is sent only where it was recorded to be.
+    """
 
     def __init__(
         self,
         target: Target,
         own: Checkpoint | None = None,
         *,
-        unaddressed: bool = False,
+        switched_on: bool = True,
+        local: bool = False,
         redirect: bool = False,
     ) -> None:
         self.sender = BatchSender(target)
         self.retry = Retry(self.sender)
-        self._own, self._unaddressed, self._redirect = own, unaddressed, redirect
-        # The writers that were left: those that owe another endpoint, and those whose header is
-        # damaged, so that their endpoint is unknown.
+        self._own, self._switched_on = own, switched_on
+        self._local, self._redirect = local, redirect
+        # The latest `send` ran out of time for what dead processes left.
+        self.more = False
+        # The writers that were left: those that owe another endpoint or have other credentials,
+        # those with no endpoint, and those whose header is damaged, so that theirs is unknown.
         self.elsewhere: set[str] = set()
+        self.unaddressed: set[str] = set()
         self.headless: set[str] = set()
         self.unreadable: set[str] = set()
+        self._finished: set[str] = set()
         # By folder and writer. None stands for one with nothing more to send.
         self._others: dict[Path, dict[str, Checkpoint | None]] = {}
 
     def look(self, folder: Path) -> None:
         """Take up the writers that have appeared in `folder`, and forget those that have gone."""
         target, known = self.sender.target, self._others.get(folder, {})
+        # The marks of what is owed are far fewer than the files.
+        owing = writers = folders.owing(folder, target.signal, target.destination)
         if self._own is None:
+            owing |= folders.owing(folder, target.signal, SIDECAR)
             writers = set(map(folders.writer_of, folders.data_files(folder)))
-        else:  # The marks of what is owed are far fewer than the files.
-            writers = folders.owing(folder, target.signal, target.destination)
+        else:
             writers.discard(self._own.series.writer)
-        found = {writer: known[writer] for writer in known if writer in writers}
-        for writer in sorted(writers - known.keys()):
+        # One that was taken for dead has marked itself again.
+        returned, self._finished = self._finished & owing, self._finished - owing
+        found = {w: known[w] for w in known if w in writers and w not in returned}
+        for writer in sorted(writers - found.keys()):
             series = Series(folder, writer)
             try:
                 if series.header.created or not series.is_alive():  # Else it has only just begun.
@@ -124,19 +143,25 @@ class Backlog:
                 found[writer] = None
         self._others[folder] = found
 
-    def send(self, *, others: bool = True) -> bool:
-        """Drain each writer once. False if another process has the lock on one that is awaited."""
+    def send(self, *, others: bool = True, recovery: float = math.inf) -> bool:
+        """Drain each writer once. False if another process has the lock on one that is awaited.
+
+        The others come last, and get `recovery` seconds between them.
+        """
         with importing():
             from agent_otel.export.drain import drain
 
-        failure, complete = None, True
-        for checkpoint in filter(None, [self._own, *(self._pending() if others else ())]):
-            series, finished = checkpoint.series, False
+        failure, complete, self.more = None, True, False
+        pending = [*filter(None, [self._own]), *(self._pending() if others else ())]
+        until = math.inf
+        for checkpoint in sorted(pending, key=lambda each: not self._is_awaited(each.series)):
+            series, awaited = checkpoint.series, self._is_awaited(checkpoint.series)
             try:
-                awaited, dead = self._is_awaited(series), not series.is_alive()
-                if awaited or dead:
-                    drained = drain(checkpoint, self.sender)
-                    complete, finished = complete and (drained or not awaited), drained and dead
+                if awaited:
+                    complete &= drain(checkpoint, self.sender)
+                elif not series.is_alive():
+                    until = min(until, monotonic() + recovery)
+                    drain(checkpoint, self.sender, until)
             except Undelivered as error:
                 # One writer's parked record must not hold up the other writers.
                 if not error.only_parked:
@@ -146,11 +171,18 @@ class Backlog:
                 if checkpoint is self._own:
                     raise
                 self.unreadable.add(str(error))
-            if finished:
+            if checkpoint.is_finished:
                 self._others[series.folder][series.writer] = None
+                self._finished.add(series.writer)
+            if monotonic() >= until:
+                self.more = True
+                break
         if failure:
             raise failure
         return complete
+
+    def sends_to(self, destination: str) -> bool:
+        return self._redirect or destination in (self.sender.target.destination, SIDECAR)
 
     def others_wait(self) -> bool:
         """Whether a child or a dead process had records unsent when last looked for."""
@@ -175,13 +207,22 @@ class Backlog:
         if not header.created:  # With its header lost, only the mark says where it was to go.
             marked = folders.owed_file(series.folder, series.writer, signal, ours).exists()
             owed = ours if marked else UNADDRESSED
-        elif self._unaddressed and set(header.destinations.values()) <= {SIDECAR}:
-            ours = owed = owed or UNADDRESSED
+        elif self._own is None and self._switched_on and signal not in header.switched_off:
+            destinations = set(header.destinations.values())
+            if destinations == {SIDECAR} or (self._local and not destinations):
+                ours = owed = owed or UNADDRESSED
+            elif not destinations and Checkpoint(series, signal, UNADDRESSED).outstanding():
+                self.unaddressed.add(series.writer)
         if owed is None:
             return None
-        checkpoint = Checkpoint(series, signal, owed)
-        if owed == ours or self._redirect:
-            return None if self._own is None and checkpoint.load().finished else checkpoint
-        if checkpoint.outstanding():
+        checkpoint, credentials = Checkpoint(series, signal, owed), header.credentials.get(signal)
+        if credentials == SIDECAR and self._own is not None:
+            return None
+        allowed = credentials == SIDECAR or target.has_credentials(credentials)
+        if self._own is None and checkpoint.is_complete():
+            self._finished.add(series.writer)
+        elif (owed == ours and allowed) or self._redirect:
+            return checkpoint
+        elif checkpoint.outstanding() and (self._own is None or not series.is_alive()):
             (self.elsewhere if header.created else self.headless).add(series.writer)
         return None

@@ -12,7 +12,7 @@ from agent_otel.journal import folders, reader
 from agent_otel.journal.locks import Hold
 from agent_otel.journal.records import Header, Log, Point, Span, Start, encode, exportable
 from agent_otel.journal.series import BEGINNING, Series
-from agent_otel.otlp.instruments import Stream
+from agent_otel.otlp.instruments import Snapshot, Stream
 
 # Stands for the destination of a signal that was recorded with none.
 UNADDRESSED = "none"
@@ -73,7 +73,9 @@ class Progress(msgspec.Struct, omit_defaults=True):
     rejected: int = 0
     # Records that made the collector fail, set aside so that the rest can pass.
     parked: list[Span | Log] = []
-    # The writer is dead and nothing is owed.
+    # Totals whose request got no answer. A delta may only be sent again as it was.
+    unconfirmed: Snapshot | None = None
+    # The writer was found dead, and nothing was owed.
     finished: bool = False
     saves: int = 0
 
@@ -87,6 +89,7 @@ class Checkpoint:
         self.destination = destination
         # The end of the series when it was last found to be fully delivered.
         self.sent_to = 0
+        self.is_finished = False
         self._mark = folders.owed_file(series.folder, series.writer, signal, destination)
         self._file = folders.state_file(series.folder, series.writer, signal)
         # The file can be deleted or fail to save. Then this keeps a batch from going twice.
@@ -123,8 +126,26 @@ class Checkpoint:
         progress = self.load()
         reading = progress.reading
         behind = reading.position < self.series.end()
-        waiting = reading.open or reading.turns or reading.unreported or progress.parked
-        return not progress.finished and bool(behind or waiting)
+        waiting = (
+            reading.open
+            or reading.turns
+            or reading.unreported
+            or progress.parked
+            or progress.unconfirmed
+        )
+        return behind or (not progress.finished and bool(waiting))
+
+    def is_complete(self) -> bool:
+        """Whether the writer is dead and owes nothing. A live one may be marked as finished."""
+        return self.load().finished and not self.series.is_alive() and not self.outstanding()
+
+    def is_sent_since(self, time: float) -> bool:
+        """Whether some process has made progress with it, or a sidecar has been at work."""
+        for sign in (self._file, folders.sidecar_file(self.series.folder, self.signal)):
+            with contextlib.suppress(OSError):
+                if sign.stat().st_mtime > time:
+                    return True
+        return False
 
     def save(self, progress: Progress) -> None:
         progress.saves += 1
@@ -135,6 +156,7 @@ class Checkpoint:
 
     def finish(self) -> None:
         """Remove the mark of a finished checkpoint. Windows cannot while it is locked."""
+        self.is_finished = True
         with contextlib.suppress(OSError):
             os.unlink(self._mark)
 
@@ -149,7 +171,10 @@ def scan(series: Series, reading: ScanState, end: int, *, dead: bool) -> Iterato
         reading.position = place + len(line)
         record = parse(line)
         if type(record) is Start:
+            is_repeat = record.span_id in opened
             opened[record.span_id] = place
+            if is_repeat:
+                continue
             time = record.start
         elif type(record) is Span:
             opened.pop(record.span_id, None)
@@ -171,6 +196,8 @@ def scan(series: Series, reading: ScanState, end: int, *, dead: bool) -> Iterato
         if span := span_at(series, reading, place):
             reading.seen += exportable(span)
             yield place, span
+        elif not reading.dropped:  # Else its end may be among what was counted already.
+            _lose(reading, 1)
 
 
 def scan_logs(series: Series, reading: ScanState, end: int) -> Iterator[Placed]:

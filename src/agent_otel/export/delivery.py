@@ -1,13 +1,18 @@
 """Delivery as one process sees it: its workers, its counts, and what it says as it leaves."""
 
-from time import monotonic, sleep
+import contextlib
+import importlib
+import time
+from time import monotonic
 
 from agent_otel.export.checkpoint import Checkpoint
 from agent_otel.export.worker import Wait, Worker
 from agent_otel.journal.series import Series
 from agent_otel.journal.writer import Writer
 from agent_otel.notices import counted, say, say_once, was_said
-from agent_otel.process import forks
+from agent_otel.otlp.results import CHECK_KEY
+from agent_otel.process import exits, forks
+from agent_otel.process.import_hook import when_imported
 from agent_otel.settings import paths
 from agent_otel.settings.options import Settings
 
@@ -28,6 +33,8 @@ class Delivery:
             and not (target.protocol == "grpc" and forks.grpc_is_unusable)
         }
         self.workers = [Worker(own[signal], writer, self._checkpoints[signal]) for signal in own]
+        if self.workers:
+            when_imported("gevent.socket", _load_resolver)
         # A parent or a sidecar sends these. Metrics go at a slow pace, so none waits on them.
         self._delegated = [
             checkpoint
@@ -49,6 +56,24 @@ class Delivery:
     def stop(self) -> None:
         for worker in self.workers:
             worker.stop()
+
+    def abandon(self) -> None:
+        for worker in self.workers:
+            worker.sender.connection.abandon()
+
+    def accepts(self, signal: str, destination: str) -> bool | None:
+        """Send now, and say whether the collector takes it. None if we do not send there."""
+        for worker in self.workers:
+            if (worker.sender.target.signal, worker.sender.target.destination) == (
+                signal,
+                destination,
+            ):
+                began = monotonic()
+                if worker.retry.keeps_failing:
+                    return False
+                unmet = Wait([worker], self._settings.exit_timeout).unmet()
+                return not unmet or worker.retry.locked_out or worker.sender.progressed > began
+        return None
 
     def counts(self) -> dict[str, int]:
         """How many of this process's spans were sent, rejected and dropped, and still wait."""
@@ -77,7 +102,7 @@ class Delivery:
         while not (sent := all(_is_sent(checkpoint, end) for checkpoint in self._delegated)):
             if monotonic() >= deadline:
                 break
-            sleep(min(0.02, max(0, deadline - monotonic())))
+            time.sleep(min(0.02, max(0, deadline - monotonic())))
         own = self.counts()
         losses = own.get("rejected", 0) + own.get("dropped", 0)
         losses += sum(s.sender.rejected + s.sender.dropped for s in self.workers)
@@ -85,7 +110,8 @@ class Delivery:
         return sent and lossless and met
 
     def send_now(self, timeout: float, *, patient: bool = False) -> bool:
-        for worker in (unmet := Wait(self.workers, timeout).unmet(patient=patient)):
+        unmet = Wait(self.workers, timeout, patient=patient).unmet()
+        for worker in unmet if timeout or patient else ():
             if worker.retry.failure is None and not worker.retry.locked_out:
                 worker.sender.last_error = _unanswered(worker)
             worker.retry.complain(at_once=True)
@@ -94,11 +120,11 @@ class Delivery:
     def begin_exit(self, timeout: float) -> Wait:
         for worker in self.workers:
             worker.quiet = True
-        return Wait(self.workers, timeout)
+        return Wait(self.workers, timeout, retries=not exits.abrupt)
 
     def finish_exit(self, wait: Wait) -> None:
         # Records that another process has locked are on their way.
-        if unmet := [worker for worker in wait.unmet(patient=False) if not worker.retry.locked_out]:
+        if unmet := [worker for worker in wait.unmet() if not worker.retry.locked_out]:
             say(self._exit_notice(unmet))
 
     def _exit_notice(self, unmet: list[Worker]) -> str:
@@ -124,10 +150,19 @@ class Delivery:
         if self._writer.trouble:
             return f"{cause}Unsent: {what}. Those in memory are lost, as {self._writer.trouble}."
         folder = self._settings.folder
-        command = "`agent-otel ship`"
+        # Once its address or its key is put right, it is another endpoint to us.
+        failure = first.retry.failure
+        is_wrong = first.sender.target.problem or (failure and failure.cure == CHECK_KEY)
+        command = "`agent-otel ship --redirect`" if is_wrong else "`agent-otel ship`"
         if folder != paths.default_folder():
             command += " and AGENT_OTEL_DIR set to that folder"
         return f"{cause}Kept in {folder}: {what}. Send with {command}."
+
+
+def _load_resolver(_: object) -> None:
+    """gevent looks up addresses in a pool of threads, which cannot be imported during the exit."""
+    with contextlib.suppress(RuntimeError):
+        importlib.import_module("gevent.threadpool")
 
 
 def _is_sent(checkpoint: Checkpoint, end: int) -> bool:

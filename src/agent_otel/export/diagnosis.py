@@ -17,7 +17,7 @@ from agent_otel.export.checkpoint import ScanState
 from agent_otel.journal.records import Header, Log, Span
 from agent_otel.otlp.connection import Connection
 from agent_otel.otlp.results import Result, ResultKind
-from agent_otel.settings.endpoints import Target
+from agent_otel.settings.endpoints import Target, shown
 
 CANARY = "agent-otel doctor"
 PROBE_SECONDS = 2.0
@@ -37,6 +37,8 @@ def send_canary(target: Target, header: Header, trace_id: str) -> Result:
 
 def diagnose(target: Target, header: Header, result: Result, *, own_variable: bool) -> str | None:
     """What to change, if a probe can tell. `own_variable`: the signal has its own endpoint."""
+    if not target.url.startswith(("http://", "https://")) or target.problem:
+        return None
     if result.status in _ASKS_FOR_A_KEY:
         return None if target.headers else "No key is set. " + result.cure
     if result.status is not None and result.kind not in (ResultKind.BLOCKED, ResultKind.INVALID):
@@ -76,7 +78,7 @@ def _variants(target: Target, result: Result, own_variable: bool) -> Iterator[tu
                     yield (
                         replace(target, url=origin + base + suffix),
                         f"The path is {'doubled' if doubled else 'wrong'}. Set {prefix}ENDPOINT="
-                        f"{origin}{base}{suffix if own_variable else ''}"
+                        f"{shown(origin + base)}{suffix if own_variable else ''}"
                         f"{'' if own_variable else f' ({suffix} is added to it)'}.",
                     )
         if target.protocol == "http/json" and result.status in (400, 415):
@@ -89,11 +91,11 @@ def _variants(target: Target, result: Result, own_variable: bool) -> Iterator[tu
             "This port speaks gRPC, not HTTP. Set OTEL_EXPORTER_OTLP_PROTOCOL=grpc, "
             "or use the HTTP port (usually 4318).",
         )
-    secure = url.scheme == "https"
+    secure = target.secure
     other = url._replace(scheme="http" if secure else "https")
     if url.port is not None:
         yield (
-            replace(target, url=other._replace(query="").geturl(), headers={}),
+            replace(target, url=other._replace(query="").geturl(), headers={}, secure=not secure),
             f"This port speaks {'plain text, not TLS' if secure else 'TLS, not plain text'}. "
             f"Start {prefix}ENDPOINT with {other.scheme}://.",
         )

@@ -5,6 +5,7 @@ call `drain`. The checkpoint moves only after the collector has answered, so del
 once.
 """
 
+import math
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
@@ -25,8 +26,10 @@ BATCH_BYTES = 2 << 20
 MOST_PARKED = 100
 
 
-def drain(checkpoint: Checkpoint, sender: BatchSender) -> bool:
+def drain(checkpoint: Checkpoint, sender: BatchSender, until: float = math.inf) -> bool:
     """Deliver what is owed up to now. Return False if another worker is at it.
+
+    No batch but the first is begun after `until`.
 
     Raises `Undelivered` if the collector did not take it all, and `JournalError` for a writer
     of a newer format.
@@ -41,8 +44,10 @@ def drain(checkpoint: Checkpoint, sender: BatchSender) -> bool:
         if not taken:
             return False
         progress = checkpoint.load()
-        if not progress.finished:
-            _Drain(checkpoint, progress, sender).run(end, dead=dead)
+        # A writer that lost its lock for a while was taken for dead, and has written on.
+        progress.finished &= dead and end <= progress.reading.position
+        if not (progress.finished or _Drain(checkpoint, progress, sender).run(end, dead, until)):
+            return True
     checkpoint.sent_to = end
     if progress.finished:
         checkpoint.finish()
@@ -57,7 +62,8 @@ class _Drain:
         self._progress = progress
         self._sender = sender
 
-    def run(self, end: int, *, dead: bool) -> None:
+    def run(self, end: int, dead: bool, until: float) -> bool:
+        """Return False if time ran out."""
         progress, header = self._progress, self._header
         retaining = self._checkpoint.signal == "traces" and header.retain is not None
         if retaining and progress.reading.costs is None:
@@ -68,15 +74,35 @@ class _Drain:
             ahead = progress.reading.copy()
             items, more = self._gather(ahead, end, dead=dead)
             self._send(items, ahead)
+            if more and monotonic() >= until:
+                return False
         if progress.reading.costs and progress.reading.costs != costs:
             retention.save_costs(self._series, progress.reading.costs)
         if self._checkpoint.signal == "metrics":
-            ahead = progress.reading.copy()
-            if totals := metrics.snapshot(ahead, header, delta=self._sender.target.delta):
-                self._send([totals], ahead)
+            self._report_totals()
         self._retry_parked()
         if dead:
-            progress.reading, progress.finished = ScanState(position=end), True
+            progress.reading.position, progress.reading.costs, progress.finished = end, None, True
+            self._checkpoint.save(progress)
+        return True
+
+    def _report_totals(self) -> None:
+        progress, delta = self._progress, self._sender.target.delta
+        self._confirm_totals()
+        ahead = progress.reading.copy()
+        if (totals := metrics.snapshot(ahead, self._header, delta=delta)) and delta:
+            progress.reading, progress.unconfirmed = ahead, totals
+            self._checkpoint.save(progress)
+            self._confirm_totals()
+        elif totals:
+            self._send([totals], ahead)
+
+    def _confirm_totals(self) -> None:
+        if (progress := self._progress).unconfirmed:
+            for settled in self._sender.deliver(self._header, [progress.unconfirmed]):
+                progress.sent += 1 - settled.rejected
+                progress.rejected += settled.rejected
+            progress.unconfirmed = None
             self._checkpoint.save(progress)
 
     def _gather(self, reading: ScanState, end: int, *, dead: bool) -> tuple[list[Any], bool]:

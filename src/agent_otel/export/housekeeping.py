@@ -1,23 +1,25 @@
-"""Holds the journal to its caps on size and age, and expires captured content.
+"""Holds each journal to its own caps on size and age.
 
-The default folders of all worktrees share one size cap. Derived data goes first, then files that
-nobody is owed, and only then undelivered ones, whose loss is counted and said.
+Derived data goes first, then files that nobody is owed, and only then undelivered ones, whose loss
+is counted and said. What a collector is taking is left for it to take.
 """
 
 import contextlib
+import functools
 import math
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from agent_otel.export.checkpoint import Checkpoint, Progress
+from agent_otel.export.expiry import expire_writer
 from agent_otel.journal import folders, inventory, reader
 from agent_otel.journal.inventory import Item, WriterFiles
 from agent_otel.journal.reader import JournalError
-from agent_otel.journal.records import Log, Span, Start, encode, exportable
+from agent_otel.journal.records import Log, Span, exportable
 from agent_otel.journal.series import Series, position
 from agent_otel.notices import counted, say_once
 from agent_otel.settings import paths
@@ -27,6 +29,23 @@ from agent_otel.settings.options import Settings
 TRIM_TO = 0.9
 # A writer makes its state files a moment before its first data file.
 _STARTING_SECONDS = 60
+# How far past the size cap files may wait for a collector that is working, but slower than we are.
+CATCH_UP_BYTES = 1 << 30
+# Another process's sending counts as working for so long after its last sign.
+_SIGN_SECONDS = 5
+
+# Whether this process's collector takes a signal at a destination. None if that is not ours.
+Accepts = Callable[[str, str], bool | None]
+
+
+class Caps(NamedTuple):
+    size: int
+    age: float
+    content_age: float
+
+
+def _caps_of(settings: Settings) -> Caps:
+    return Caps(settings.max_size, settings.max_age, settings.content_max_age)
 
 
 class _Candidate(msgspec.Struct):
@@ -37,21 +56,37 @@ class _Candidate(msgspec.Struct):
     progresses: dict[str, Progress] = {}
 
 
-def tidy(settings: Settings, deadline: float = math.inf) -> None:
+def tidy(settings: Settings, accepts: Accepts, deadline: float = math.inf) -> None:
     """If `deadline` cuts the expiry of content short, the next process carries on with it."""
     folder = settings.folder
-    shared = folder.parent == paths.user_root()
-    journals = paths.all_folders(folder) if shared else [folder]
-    writers = [writer for journal in journals for writer in inventory.writers(journal)]
-    caches = [item for journal in journals for item in inventory.cached(journal)]
-    _trim(writers, caches, settings)
-    writers = [writer for writer in writers if not _forgotten(writer)]
-    for journal in set(journals) - {writer.folder for writer in writers} - {folder}:
-        inventory.remove_remains(journal)
-    cutoff = time.time_ns() - int(settings.content_max_age * 1e9)
-    if all(_expire(writer, cutoff, deadline) for writer in writers):
+    done = _tidy_folder(folder, _caps_of(settings), functools.cache(accepts), deadline)
+    # Nothing else would tidy the journal of a worktree that has been deleted.
+    for other in paths.all_folders(folder)[1:] if folder.parent == paths.user_root() else ():
+        with contextlib.suppress(JournalError):
+            done &= _tidy_folder(other, None, lambda *_: None, deadline)
+    if done:
         with contextlib.suppress(FileNotFoundError):
             folders.shared_file(folder, "tidied").touch(0o600)
+
+
+def _tidy_folder(folder: Path, own: Caps | None, accepts: Accepts, deadline: float) -> bool:
+    """Without caps of our `own`, those of the journal's latest writer apply."""
+    writers = inventory.writers(folder)
+    caps = own or _recorded_caps(writers)
+    if _trim(writers, inventory.cached(folder), caps, accepts):
+        writers = inventory.writers(folder)  # Asking the collector has sent some of it.
+        _trim(writers, inventory.cached(folder), caps, accepts)
+    writers = [writer for writer in writers if not _forgotten(writer)]
+    if not writers and own is None:
+        inventory.remove_remains(folder)
+    cutoff = time.time_ns() - int(caps.content_age * 1e9)
+    return all(expire_writer(writer, cutoff, deadline) for writer in writers)
+
+
+def _recorded_caps(writers: list[WriterFiles]) -> Caps:
+    latest = max((w for w in writers if w.data), key=lambda w: w.data[-1].modified, default=None)
+    caps = latest and Series(latest.folder, latest.writer).header.caps
+    return Caps(*caps) if caps else _caps_of(Settings())
 
 
 def has_unsent(writer: WriterFiles) -> bool:
@@ -59,21 +94,29 @@ def has_unsent(writer: WriterFiles) -> bool:
     return any(Checkpoint(series, *owed).outstanding() for owed in writer.owed.items())
 
 
-def _trim(writers: list[WriterFiles], caches: list[Item], settings: Settings) -> None:
+def _trim(writers: list[WriterFiles], caches: list[Item], caps: Caps, accepts: Accepts) -> bool:
+    """Return whether a file was left for a collector to take."""
     total = sum(item.size for item in caches) + sum(i.size for w in writers for i in w.data)
-    cap = settings.max_size
+    cap = caps.size
     allowed = cap * TRIM_TO if total > cap * (1 + TRIM_TO) / 2 else math.inf
-    oldest = time.time() - settings.max_age
+    oldest = time.time() - caps.age
     candidates = [_Candidate(0, item) for item in caches]
     for writer in writers:
         if writer.data and (total > allowed or writer.data[0].modified < oldest):
             candidates += _candidates(writer)
     candidates.sort(key=lambda c: (c.item.modified >= oldest, c.rank, c.item.modified, c.item.path))
-    files = spans = events = 0
+    files = spans = events = spared = 0
     for candidate in candidates:
         item = candidate.item
         if total <= allowed and item.modified >= oldest:
             break
+        if candidate.progresses:
+            is_taken = _is_being_taken(candidate, accepts)
+            # With nobody here to try its collector, age alone removes it only after twice as long.
+            untried = is_taken is None and total <= allowed and item.modified >= oldest - caps.age
+            if untried or (is_taken and total <= cap + CATCH_UP_BYTES):
+                spared += bool(is_taken)
+                continue
         # Another process may be tidying too, and Windows cannot delete a file that is being read.
         with contextlib.suppress(FileNotFoundError, PermissionError):
             lost_spans, lost_events = _unsent(candidate)
@@ -90,6 +133,21 @@ def _trim(writers: list[WriterFiles], caches: list[Item], settings: Settings) ->
             f"with {counted(spans, 'span')}{also} had to go. "
             "Run `agent-otel ship` sooner, or raise AGENT_OTEL_MAX_SIZE or AGENT_OTEL_MAX_AGE."
         )
+    return bool(spared)
+
+
+def _is_being_taken(candidate: _Candidate, accepts: Accepts) -> bool | None:
+    """Whether a collector that is owed this file is working. None if nobody has tried."""
+    assert candidate.writer is not None
+    writer, recently = candidate.writer, time.time() - _SIGN_SECONDS
+    series, answers = Series(writer.folder, writer.writer), set()
+    for signal in candidate.progresses:
+        destination = writer.owed[signal]
+        answer = accepts(signal, destination)
+        if answer is None and Checkpoint(series, signal, destination).is_sent_since(recently):
+            answer = True
+        answers.add(answer)
+    return True in answers or (None if None in answers else False)
 
 
 def _candidates(writer: WriterFiles) -> Iterator[_Candidate]:
@@ -148,61 +206,3 @@ def _forgotten(writer: WriterFiles) -> bool:
     for path in writer.state:
         inventory.remove(path)
     return True
-
-
-def _expire(writer: WriterFiles, cutoff: int, deadline: float) -> bool:
-    """Return False if time ran out. The writer's mark holds the last file known to be clean."""
-    mark = folders.state_file(writer.folder, writer.writer, "content")
-    if os.fspath(mark) not in writer.state:
-        return True
-    with contextlib.suppress(FileNotFoundError, JournalError):
-        if Series(writer.folder, writer.writer).header.created > cutoff:
-            return True
-        alive, noted = writer.is_alive(), mark.read_bytes()
-        for item in writer.data:
-            if noted.isdigit() and item.sequence <= int(noted):
-                continue
-            growing = alive and item is writer.data[-1]
-            if not expire_content(Path(item.path), cutoff) or growing:
-                return True
-            mark.write_bytes(b"%d" % item.sequence)
-            if time.monotonic() > deadline:
-                return False
-        if not alive:
-            mark.unlink()
-    return True
-
-
-def expire_content(file: Path, before: int) -> bool:
-    """Strip records older than `before`. Return whether the file now holds no content.
-
-    A line is rewritten in place and padded with spaces, so every saved position stays valid.
-    """
-    times = file.stat()
-    file_is_old = times.st_mtime_ns < before
-    clean = True
-    with file.open("rb") as lines, file.open("r+b", buffering=0) as rewritten:
-        reader.parse_header(lines.readline(), file)
-        for line in lines:
-            if b'"content":' not in line:
-                continue
-            record = reader.parse(line)
-            if isinstance(record, Start | Span | Log) and line.endswith(b"\n"):
-                if record.content is None:
-                    continue
-                expired = file_is_old or record.time < before
-                record.content = None
-                kept = encode(record)
-            else:
-                # A damaged line has no time of its own, and may be one that is being written.
-                expired, kept = file_is_old, b""
-            if expired:
-                rewritten.seek(lines.tell() - len(line))
-                width = len(line.removesuffix(b"\n"))
-                rewritten.write((kept if len(kept) <= width else b"").ljust(width))
-            else:
-                clean = False
-    # The age cap goes by when the last record was written.
-    if file.stat().st_size == times.st_size:
-        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
-    return clean

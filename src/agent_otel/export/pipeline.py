@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from agent_otel import conventions
+from agent_otel.export.resource import resource_of
 from agent_otel.export.tidy_schedule import TidySchedule
 from agent_otel.journal import locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
@@ -57,12 +58,15 @@ def new_header(settings: Settings) -> Header:
         VERSION,
         writer,
         time_ns(),
-        {"service.instance.id": writer, "process.pid": os.getpid(), **settings.resource},
+        resource_of(settings, writer),
         destinations=dict(settings.destinations),
         content=settings.content.mode,
         worktree=str(paths.worktree()).encode(errors="replace").decode(),
         parent=_forked_from or settings.parent,
         retain=settings.retain,
+        credentials=dict(settings.credentials),
+        switched_off=list(settings.switched_off),
+        caps=(settings.max_size, settings.max_age, settings.content_max_age),
     )
 
 
@@ -73,9 +77,10 @@ class Pipeline:
         self.settings = settings
         self._before_exit = before_exit
         self._exiting = False
-        self._finished_at = -1
+        self._finished_at, self._hurried_at = -1, 1
         self._closed = False
-        self._tidying = TidySchedule(settings)
+        self._tidying = TidySchedule(settings, self._accepts)
+        self._delivery: Delivery | None = None
         self._writer = Writer(
             settings.folder,
             new_header(settings),
@@ -84,7 +89,6 @@ class Pipeline:
             on_upkeep=self._on_upkeep,
         )
         self.write: Callable[[Record], None] = self._writer.write
-        self._delivery: Delivery | None = None
         self._variables = {conventions.ENV_DIR: str(settings.folder)}
         self._shipping_writer = self._writer.header.parent
         if settings.destinations:
@@ -93,13 +97,17 @@ class Pipeline:
             self._delivery = Delivery(settings, self._writer)
             if self._delivery.workers:
                 self._shipping_writer = self._writer.header.writer
-            for_children = endpoints.for_children(settings.destinations, self._shipping_writer)
-            self._variables[conventions.ENV_DESTINATION] = for_children
-        self._report_trouble()
+            self._variables[conventions.ENV_DESTINATION] = endpoints.for_children(
+                settings.destinations, settings.credentials, self._shipping_writer
+            )
         exits.register(self._finish)
+        self._report_trouble()
+        if not (exits.is_worker() and self._parent_ships()):
+            self._catch_stops()
 
     def child_variables(self) -> dict[str, str]:
         """What a child needs to write where this process will find and ship it."""
+        self._writer.look_alive()
         if self._delivery:
             self._delivery.expect_children()
         return dict(self._variables)
@@ -107,7 +115,7 @@ class Pipeline:
     def turn_ended(self) -> None:
         """Called after the outermost span of a turn has been written."""
         if self._delivery and self.settings.export == "sync" and not self._exiting:
-            self._delivery.send_now(self.settings.exit_timeout)
+            self._delivery.send_now(0 if exits.in_finaliser() else self.settings.exit_timeout)
         elif not self._exiting and exits.under_way():
             # The host's own exit hook ran this turn, perhaps after ours had finished.
             self._leave(self.settings.exit_timeout)
@@ -131,7 +139,7 @@ class Pipeline:
         )
 
     def close(self) -> None:
-        if self._closed:
+        if self._closed or exits.in_finaliser():  # Then the exit closes it.
             return
         self._closed = True
         exits.unregister(self._finish)
@@ -146,6 +154,8 @@ class Pipeline:
         if not self._closed:
             _forked_from = self._shipping_writer
         self._closed = True
+        if self._delivery:
+            self._delivery.abandon()
         self._delivery = None
         self._writer.abandon()
         locks.release_inherited()
@@ -156,7 +166,7 @@ class Pipeline:
             self._before_exit()
         # A pool tells its workers to leave and terminates them at once. One that was killed
         # between sending and saving the answer would have its spans sent twice.
-        if exits.is_pool_worker() and self._parent_ships():
+        if (exits.abrupt or exits.is_worker(of_pool=True)) and self._parent_ships():
             self._writer.secure()
         elif self._writer.bytes_written != self._finished_at:
             self._leave(self.settings.exit_timeout)
@@ -172,8 +182,22 @@ class Pipeline:
 
         parent = Series(self.settings.folder, header.parent)
         with contextlib.suppress(JournalError, OSError):
-            return parent.is_alive() and parent.header.destinations == header.destinations
+            keys = parent.header.credentials
+            return (
+                parent.is_alive()
+                and parent.header.destinations == header.destinations
+                and all(
+                    to.has_credentials(keys.get(to.signal)) for to in self.settings.targets.values()
+                )
+            )
         return False
+
+    def _catch_stops(self) -> None:
+        if self._delivery and self._delivery.workers and not self._closed:
+            exits.catch_stops()
+
+    def _accepts(self, signal: str, destination: str) -> bool | None:
+        return self._delivery.accepts(signal, destination) if self._delivery else None
 
     def _leave(self, timeout: float) -> None:
         written = self._writer.bytes_written
@@ -189,10 +213,16 @@ class Pipeline:
 
     def _on_upkeep(self) -> None:
         self._report_trouble()
+        if self._writer.trouble and self._delivery and self._writer.sequence > self._hurried_at:
+            self._hurried_at = self._writer.sequence  # Memory holds too little to wait.
+            for worker in self._delivery.workers:
+                worker.hurry()
         if self._writer.has_files:
             self._tidying.tick(self._writer.bytes_written)
 
     def _report_trouble(self) -> None:
+        if self._writer.trouble:  # Nobody else can send what is in memory.
+            self._catch_stops()
         if self._writer.trouble not in (None, SWITCHED_OFF, DELETED):
             say_once(
                 f"{self._writer.trouble}. Records are kept in memory, where a crash loses them. "

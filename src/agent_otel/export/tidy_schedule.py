@@ -8,6 +8,7 @@ import contextlib
 import os
 import threading
 import time
+from collections.abc import Callable
 
 from agent_otel.journal import folders
 from agent_otel.notices import say_once
@@ -20,8 +21,8 @@ EXIT_SECONDS = 0.2
 
 
 class TidySchedule:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, accepts: Callable[[str, str], bool | None]) -> None:
+        self._settings, self._accepts = settings, accepts
         self._interval = min(INTERVAL, settings.max_age / 4, settings.content_max_age / 4)
         self._accounted = 0
         self._next_look = time.monotonic() + 1
@@ -66,6 +67,6 @@ class TidySchedule:
             from agent_otel.export.housekeeping import tidy
 
         try:
-            tidy(self._settings, deadline)
+            tidy(self._settings, self._accepts, deadline)
         except OSError as error:
             say_once(f"the journal's limits could not be applied: {error}", "tidy")

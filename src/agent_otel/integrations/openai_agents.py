@@ -10,7 +10,6 @@ The SDK's error messages can quote a tool's output, so they are never recorded a
 from __future__ import annotations
 
 import sys
-import time
 from collections import OrderedDict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -27,6 +26,7 @@ from agents.tracing.processors import default_processor
 from agents.usage import Usage
 
 from agent_otel import agent_trace
+from agent_otel.record import clock
 
 __all__ = ["instrument"]
 
@@ -68,7 +68,7 @@ class _Pause:
 class _Open:
     """One of the SDK's traces or spans, while it runs."""
 
-    started: int = field(default_factory=time.time_ns)
+    started: int = field(default_factory=clock.now)
     # An exception that was already being handled is not this span's.
     handling: BaseException | None = field(default_factory=lambda: sys.exc_info()[1])
     blocks: ExitStack = field(default_factory=ExitStack)
@@ -173,7 +173,7 @@ class _Processor(tracing.TracingProcessor):
                 del asked[call_id]
                 with agent_trace.tool(name, call_id).start(at=since):
                     _decided(since, agent.started, allowed=False)
-        agent.call_started = time.time_ns()
+        agent.call_started = clock.now()
 
     def on_model_call_end(self, span: tracing.Span[Any], usage: Usage) -> None:
         self._open[span.span_id].settle_call(usage)
@@ -270,7 +270,7 @@ def _end_model(span: tracing.Span[Any], opened: _Open) -> None:
     if agent is None or data.usage or error or span.error:
         call.end()
     else:
-        agent.uncounted = (call, time.time_ns())
+        agent.uncounted = (call, clock.now())
 
 
 def _count(call: agent_trace.Model, usage: dict[str, Any]) -> None:

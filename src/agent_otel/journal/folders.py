@@ -33,6 +33,20 @@ def data_files(folder: str | Path) -> list[str]:
     return [os.path.join(folder, name) for name in names_in(folder) if data_name(name)]
 
 
+def last_sequence(folder: Path, writer: str) -> int:
+    """The number of a writer's latest file. Listing the folder is the last resort."""
+    try:
+        last = int(state_file(folder, writer, "last").read_bytes()[:12])
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        last = 1
+        if not data_file(folder, writer, last).exists():
+            named = filter(None, map(data_name, names_in(folder)))
+            last = max((int(match[2]) for match in named if match[1] == writer), default=last)
+    while data_file(folder, writer, last + 1).exists():
+        last += 1
+    return last
+
+
 def holds_journal(folder: str | Path) -> bool:
     """Whether the data files in a folder that a user names are ours, and not just named alike."""
     for file in data_files(folder):
@@ -68,6 +82,11 @@ def owing(folder: Path, signal: str, destination: str) -> set[str]:
 def shared_file(folder: Path, purpose: str) -> Path:
     """State that belongs to no writer."""
     return state_file(folder, "agent-otel", purpose)
+
+
+def sidecar_file(folder: Path, signal: str) -> Path:
+    """`ship --follow` touches it each time that it has delivered all of a signal."""
+    return shared_file(folder, f"sidecar-{signal}")
 
 
 def cache_file(folder: Path, name: str) -> Path:

@@ -13,6 +13,7 @@ import msgspec
 
 from agent_otel.journal import folders, locks
 from agent_otel.settings import paths
+from agent_otel.settings.endpoints import SIGNALS
 
 _STATE = re.compile(r"([0-9a-f]{16})\.(alive|last|content|traces|logs|metrics)(\.\d+\.new)?")
 _OWED = re.compile(r"owed-(\w+)")
@@ -94,6 +95,8 @@ def remove_remains(folder: Path) -> None:
     """Remove what belongs to no writer, and our folders if that leaves them empty."""
     remove(folders.shared_file(folder, "costs"))
     remove(folders.shared_file(folder, "tidied"))
+    for signal in SIGNALS:
+        remove(folders.sidecar_file(folder, signal))
     state = folder / "state"
     empty = [state / name for name in folders.names_in(state) if _OWED.fullmatch(name)]
     empty += [state, folders.cache_file(folder, "").parent]

@@ -1,8 +1,9 @@
 """The journal's format: one JSON object a line, told apart by `type`.
 
 Every file opens with a `Header`. A span is written twice, as a `Start` and then as a complete
-`Span`, so a reader needs the `Start` only where no `Span` follows. Times are nanoseconds since
-the epoch, ids are lower-case hex, and enums have their OTLP wire values.
+`Span`, so a reader needs the `Start` only where no `Span` follows. A long span's `Start` is
+repeated in later files. Times are nanoseconds since the epoch, ids are lower-case hex, and enums
+have their OTLP wire values.
 """
 
 from typing import Any, Final
@@ -70,6 +71,12 @@ class Header(_Part, tag="header"):
     # The exportable spans and log records in the writer's earlier files, so that a loss is counted.
     spans_before: int = 0
     logs_before: int = 0
+    # Signal to a salted hash of the credentials that it may go out under. Without one, any may.
+    credentials: dict[str, str] = {}
+    # The signals whose exporter was set to `none`.
+    switched_off: list[str] = []
+    # The writer's caps: bytes, the age of a file, and the age of content, in seconds.
+    caps: tuple[int, float, float] | None = None
 
 
 class _SpanFields(_Part):

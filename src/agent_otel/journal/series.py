@@ -13,7 +13,7 @@ from typing import BinaryIO, Final
 
 from agent_otel.journal import folders, locks, reader
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
-from agent_otel.journal.writer import Writer
+from agent_otel.journal.writer import OUT_OF_REACH, Writer
 
 _OFFSET_BITS: Final = 40
 
@@ -37,6 +37,8 @@ class Series:
         self.writer = writer
         self.own = own
         self._header = own.header if own else None
+        # What this process may no longer read is lost to it. Another's files are an error.
+        self._gone = OUT_OF_REACH if own else (FileNotFoundError, NotADirectoryError)
 
     @property
     def header(self) -> Header:
@@ -63,7 +65,7 @@ class Series:
         for sequence in range(self._last(), 0, -1):
             if self.own and (segment := self.own.memory.get(sequence)) is not None:
                 return position(sequence, len(segment))
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            with contextlib.suppress(*self._gone):
                 return position(sequence, self._path(sequence).stat().st_size)
         return BEGINNING
 
@@ -83,7 +85,7 @@ class Series:
     def holds(self, place: int) -> bool:
         """Whether the segment of `place` still exists."""
         in_memory = self.own is not None and sequence_of(place) in self.own.memory
-        return in_memory or self._path(sequence_of(place)).exists()
+        return in_memory or os.path.exists(self._path(sequence_of(place)))
 
     def record_at(self, place: int) -> Record | None:
         return next((reader.parse(line) for _, line in self.lines(place, place + 1)), None)
@@ -92,19 +94,12 @@ class Series:
         return folders.data_file(self.folder, self.writer, sequence)
 
     def _last(self) -> int:
-        if self.own:
-            return self.own.sequence
-        last = 1
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            last = int(folders.state_file(self.folder, self.writer, "last").read_bytes()[:12])
-        while os.path.exists(self._path(last + 1)):
-            last += 1
-        return last
+        return self.own.sequence if self.own else folders.last_sequence(self.folder, self.writer)
 
     def _open(self, sequence: int) -> BinaryIO | None:
         if self.own and (segment := self.own.memory.get(sequence)) is not None:
             return io.BytesIO(bytes(segment))
         try:
             return open(self._path(sequence), "rb", buffering=1 << 16)
-        except (FileNotFoundError, NotADirectoryError):
+        except self._gone:
             return None

@@ -18,8 +18,19 @@ from time import monotonic
 import msgspec
 
 from agent_otel.journal import folders
-from agent_otel.journal.locks import Hold
-from agent_otel.journal.records import Header, Log, Record, Span, encode, encode_lines, exportable
+from agent_otel.journal.locks import Hold, mark_in_use
+from agent_otel.journal.records import (
+    Header,
+    Log,
+    Record,
+    Span,
+    Start,
+    encode,
+    encode_lines,
+    exportable,
+)
+from agent_otel.process import descriptors
+from agent_otel.process.descriptors import Descriptor
 
 FILE_BYTES = 4 << 20
 MEMORY_SEGMENT_BYTES = 256 << 10
@@ -29,7 +40,9 @@ RETRY_SECONDS = 2.0
 SWITCHED_OFF = "the journal is switched off"
 DELETED = "the journal was deleted"
 
-_CREATE = os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND | getattr(os, "O_BINARY", 0)
+OUT_OF_REACH = (FileNotFoundError, NotADirectoryError, PermissionError)
+
+_APPEND = os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
 class Writer:
@@ -58,7 +71,11 @@ class Writer:
         self._on_upkeep = on_upkeep
         self._lock = threading.RLock()
         self._tail: bytearray | None = self.memory[1]
-        self._descriptor = -1
+        self._file: Descriptor | None = None
+        # Where our last write left the file. Any other place means that it may not be our file.
+        self._offset = 0
+        # The first line of each span that has not ended, oldest first.
+        self._open: dict[str, bytes] = {}
         self._alive: Hold | None = None
         self._in_upkeep = False
         self._earlier_bytes = 0
@@ -81,7 +98,10 @@ class Writer:
         with self._lock:
             if self._size > self._limit or monotonic() > self._next_check:
                 self._upkeep(writing=True)
-            if type(record) is Span:
+            if type(record) is Start:
+                self._open[record.span_id] = line
+            elif type(record) is Span:
+                self._open.pop(record.span_id, None)
                 self.spans += 1
                 self.exportable_spans += exportable(record)
             elif type(record) is Log:
@@ -89,10 +109,16 @@ class Writer:
             self._size += (length := len(line))
             if self._tail is not None:
                 self._tail += line
-            else:
+            elif self._file is not None:
                 try:
-                    if (written := os.write(self._descriptor, line)) < length:
-                        _write_all(self._descriptor, line[written:])
+                    try:  # This costs a fifth of asking which file it is.
+                        in_place = os.lseek(self._file.number, 0, 1) == self._offset
+                    except OSError:
+                        in_place = False
+                    number = self._file.number if in_place else self._own_file()
+                    self._offset += length
+                    if (written := os.write(number, line)) < length:
+                        _write_all(number, line[written:])
                 except OSError as error:
                     self._fail(error)
                     self._continue_in_memory(record).extend(line)
@@ -108,11 +134,19 @@ class Writer:
             finally:
                 self._lock.release()
 
+    def look_alive(self) -> None:
+        """A child is about to start, and would take us for dead if the host had closed our lock."""
+        if self._file is not None and not self._file.is_ours():
+            self.upkeep_if_free()
+
     def secure(self) -> None:
         """Get as much as possible onto the disk now, since the process may be about to end."""
         with self._lock:
             self._next_retry = 0.0
             self._upkeep()
+            if self._tail is None:
+                with contextlib.suppress(OSError):
+                    self._mark()
 
     def close(self) -> None:
         with self._lock:
@@ -123,9 +157,8 @@ class Writer:
         self._on_disk = False
         if self._tail is None:
             self._tail = bytearray()
-        descriptor, self._descriptor = self._descriptor, -1
-        with contextlib.suppress(OSError):
-            os.close(descriptor)
+        if self._file is not None:
+            self._file.close()
         if self._alive is not None:
             self._alive.release()
 
@@ -151,23 +184,45 @@ class Writer:
 
     def _tend_file(self) -> None:
         try:
-            if self._deleted(self._descriptor):
-                # The open descriptor still reaches what the deleted file held.
-                with open(self._descriptor, "rb", closefd=False) as file:
+            number = self._own_file()
+            if not self._can_be_read():
+                # The open descriptor still reaches what the file held.
+                with open(number, "rb", closefd=False) as file:
                     file.seek(0)
                     self._tail = self.memory[self.sequence] = bytearray(file.read())
-                status = os.fstat(self._descriptor)
-                if status.st_mtime_ns < status.st_ctime_ns:  # Nothing was written since.
+                status = os.fstat(number)
+                # Nothing was written since it was deleted.
+                if not status.st_nlink and status.st_mtime_ns < status.st_ctime_ns:
                     self.trouble = DELETED
                 self._next_retry = 0.0
                 return
             self._claim()
             if self._size > self._limit:
-                self._create(self.sequence + 1, self._first_line())
+                self._create(self.sequence + 1, self._opening(self._file_bytes))
                 self._advance()
         except OSError as error:
             self._fail(error)
             self._continue_in_memory()
+
+    def _own_file(self) -> int:
+        """The descriptor of the latest file, opened again if the host has closed it."""
+        if self._file is None or not self._file.is_ours():
+            self._file = descriptors.kept(os.open(self._path(self.sequence), _APPEND))
+            mark_in_use(self._file.number)
+            self._claim()
+        self._offset = os.lseek(self._file.number, 0, os.SEEK_END)
+        return self._file.number
+
+    def _can_be_read(self) -> bool:
+        """The file may have been deleted, or this process may have dropped its privileges."""
+        try:
+            os.close(os.open(self._path(self.sequence), os.O_RDONLY))
+        except OUT_OF_REACH:
+            return False
+        return True
+
+    def _path(self, sequence: int) -> Path:
+        return folders.data_file(self.folder, self.header.writer, sequence)
 
     def _return_to_disk(self) -> None:
         if not self._on_disk or monotonic() < self._next_retry:
@@ -178,14 +233,14 @@ class Writer:
                 written = len(segment)
                 self._create(sequence, bytes(segment[:written]))
                 if segment is self._tail:
-                    _write_all(self._descriptor, bytes(segment[written:]))
+                    _write_all(self._own_file(), bytes(segment[written:]))
                     self._tail, self.trouble, self._limit = None, None, self._file_bytes
                 del self.memory[sequence]
         except OSError as error:
             self._fail(error)
 
     def _continue_in_memory(self, counted: Record | None = None) -> bytearray:
-        segment = self._tail = bytearray(self._first_line(counted))
+        segment = self._tail = bytearray(self._opening(MEMORY_SEGMENT_BYTES, counted))
         self.memory[self.sequence + 1] = segment
         self._advance()
         self._limit = MEMORY_SEGMENT_BYTES
@@ -204,42 +259,46 @@ class Writer:
         self.trouble = f"{self.folder} cannot be written: {error.strerror or error}"
         self._next_retry = monotonic() + RETRY_SECONDS
 
-    def _first_line(self, counted: Record | None = None) -> bytes:
-        """`counted` is a record that is in the counts already, but goes in the new segment."""
+    def _opening(self, size: int, counted: Record | None = None) -> bytes:
+        """The header of a new segment, and the starts that have to outlive the earlier ones.
+
+        `counted` is a record that is in the counts already, but goes in the new segment.
+        """
         spans = self.exportable_spans - (type(counted) is Span and exportable(counted))
         logs = self._logs - (type(counted) is Log)
         header = msgspec.structs.replace(self.header, spans_before=spans, logs_before=logs)
-        return encode(header) + b"\n"
-
-    @staticmethod
-    def _deleted(descriptor: int | None) -> bool:
-        return descriptor is None or os.fstat(descriptor).st_nlink == 0
+        opening = bytearray(encode(header) + b"\n")
+        for line in list(self._open.values()):
+            if len(opening) + len(line) <= size // 4:
+                opening += line
+        return bytes(opening)
 
     def _claim(self) -> None:
-        """Make the files that say that this writer is alive and what it owes."""
+        """Take the lock that says that this writer is alive."""
         if self._alive is not None:
-            if not self._deleted(self._alive.descriptor):
+            if self._alive.is_seen():
                 return
             self._alive.release()
-        folder, writer = self.folder, self.header.writer
-        marks = [
-            folders.owed_file(folder, writer, *checkpoint)
-            for checkpoint in self.header.destinations.items()
-        ]
-        if self.header.content != "off":
-            marks.append(folders.state_file(folder, writer, "content"))
-        alive = folders.state_file(folder, writer, "alive")
+        alive = folders.state_file(self.folder, self.header.writer, "alive")
         folders.make_private(alive.parent)
         self._alive = Hold(alive)
         try:
-            if self._alive.descriptor is None:
+            if not self._alive.is_seen():
                 raise OSError("its lock is taken")
-            for mark in marks:
-                folders.make_private(mark.parent)
-                mark.touch(0o600)
+            self._mark()
         except OSError:
             self._alive.release()
             raise
+
+    def _mark(self) -> None:
+        """Make the files that say what this writer owes, and that it may hold content."""
+        folder, writer = self.folder, self.header.writer
+        marks = [folders.owed_file(folder, writer, *to) for to in self.header.destinations.items()]
+        if self.header.content != "off":
+            marks.append(folders.state_file(folder, writer, "content"))
+        for mark in marks:
+            folders.make_private(mark.parent)
+            mark.touch(0o600)
 
     def _create(self, sequence: int, data: bytes) -> None:
         if sequence > 1:
@@ -247,20 +306,21 @@ class Writer:
             last = folders.state_file(self.folder, self.header.writer, "last")
             with open(os.open(last, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
                 file.write(b"%012d" % sequence)
-        path = folders.data_file(self.folder, self.header.writer, sequence)
-        descriptor = os.open(path, _CREATE, 0o600)
+        path = self._path(sequence)
+        descriptor = os.open(path, _APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
+        mark_in_use(descriptor)
         try:
             _write_all(descriptor, data)
         except OSError:
             os.close(descriptor)
             path.unlink()
             raise
-        if self._descriptor < 0:
-            self._descriptor = descriptor
-        else:
+        if self._file is not None and self._file.is_ours():
             # An interrupted `write` may hold the old number, which must never name another file.
-            os.dup2(descriptor, self._descriptor, inheritable=False)
+            self._file = Descriptor(os.dup2(descriptor, self._file.number, inheritable=False))
             os.close(descriptor)
+        else:
+            self._file = descriptors.kept(descriptor)
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

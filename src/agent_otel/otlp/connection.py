@@ -38,6 +38,8 @@ class Connection:
         return self._loaded().request(header, items)
 
     def send(self, request: Message) -> Result:
+        if self.target.problem:
+            return Result(ResultKind.BLOCKED, self.target.problem)
         if self.target.protocol == CONSOLE:
             _print(request)
             return Result(ResultKind.ACCEPTED)
@@ -64,6 +66,11 @@ class Connection:
     def close(self) -> None:
         if self._transport is not None:
             self._transport.close()
+
+    def abandon(self) -> None:
+        """In a forked child, which must neither use nor shut down its parent's connection."""
+        if self._transport is not None:
+            self._transport.abandon()
 
     def _loaded(self) -> Service:
         if self._service is None:

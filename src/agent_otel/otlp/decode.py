@@ -11,9 +11,14 @@ from typing import Any
 
 # Before and after decompression. It is also the most that Python's exporter will send.
 MAX_BYTES = 64 << 20
+# Messages or JSON objects in one request. Each takes a few hundred bytes, however short it is.
+MAX_PARTS = 250_000
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 _MAX_LINE_BYTES = 1024
+_JSON_STRING = re.compile(rb'"[^"]*"')
+# Protobuf's wire types.
+_LENGTH_DELIMITED, _FIXED_BYTES = 2, {1: 8, 5: 4}
 
 
 class Refused(ValueError):
@@ -24,29 +29,85 @@ class Refused(ValueError):
         self.status = status
 
 
-def document(
-    signal: str,
-    headers: Message,
-    stream: io.BufferedIOBase,
-    parse_json: Callable[[bytes], list[Any]],
-) -> dict[str, Any]:
-    """Raises `ValueError` for a body that we cannot take, or that is not what its headers say."""
+def body(headers: Message, stream: io.BufferedIOBase) -> bytes:
+    """As it was sent. Raises `ValueError` for one that we cannot take."""
     kind = headers.get_content_type()
-    encoding = headers.get("Content-Encoding", "").strip().lower()
-    if kind not in (JSON, PROTOBUF) or encoding not in ("", "identity", "gzip", "deflate"):
+    if kind not in (JSON, PROTOBUF) or _encoding(headers) not in (
+        "",
+        "identity",
+        "gzip",
+        "deflate",
+    ):
         reason = f"expected {PROTOBUF} or {JSON}, plain or with gzip or deflate"
         raise Refused(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, reason)
     if "chunked" in headers.get("Transfer-Encoding", "").lower():
-        body = _chunks(stream)
-    else:
-        body = _exactly(stream, int(headers.get("Content-Length", 0)), 0)
-    body = _decompressed(body, encoding)
-    if kind == PROTOBUF:
-        return _from_protobuf(signal, body)
-    match parse_json(body):
+        return _chunks(stream)
+    return _exactly(stream, int(headers.get("Content-Length", 0)), 0)
+
+
+def document(
+    signal: str, headers: Message, sent: bytes, parse_json: Callable[[bytes], list[Any]]
+) -> dict[str, Any]:
+    """Raises `ValueError` for a body that is too large, or is not what its headers say."""
+    if headers.get_content_type() == PROTOBUF:
+        return _from_protobuf(signal, sent, _encoding(headers))
+    text = _decompressed(sent, _encoding(headers))
+    if _json_parts(text) > MAX_PARTS:
+        unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        _few_enough(unescaped.count(b'"') // 16)
+        _few_enough(_json_parts(_JSON_STRING.sub(b"", unescaped)))
+    match parse_json(text):
         case [dict() as parsed]:
             return parsed
     raise ValueError("it is not a JSON object")
+
+
+def _encoding(headers: Message) -> str:
+    return headers.get("Content-Encoding", "").strip().lower()
+
+
+def _json_parts(text: bytes) -> int:
+    return max(text.count(b"{") + text.count(b"["), text.count(b",") // 4)
+
+
+def _protobuf_parts(data: bytes, descriptor: Any) -> int:
+    """How many messages `data` holds, up to just past the limit. Protobuf offers no such bound."""
+    count = 0
+    pending = [(0, len(data), descriptor)]
+
+    def varint(place: int) -> tuple[int, int]:
+        value = 0
+        for shift in range(0, 70, 7):
+            value, place = value | (data[place] & 127) << shift, place + 1
+            if data[place - 1] < 128:
+                break
+        return value, place
+
+    while pending:
+        place, end, descriptor = pending.pop()
+        while place < end and count <= MAX_PARTS * 4:
+            tag, place = varint(place)
+            count += 1
+            if tag & 7 in _FIXED_BYTES:
+                place += _FIXED_BYTES[tag & 7]
+                continue
+            value, place = varint(place)
+            if tag & 7 == _LENGTH_DELIMITED:
+                field = descriptor.fields_by_number.get(tag >> 3)
+                if field is not None and field.message_type is not None:
+                    count += 2
+                    pending.append((place, place + value, field.message_type))
+                elif field is not None and field.type not in (field.TYPE_STRING, field.TYPE_BYTES):
+                    count += value // 8  # Packed numbers.
+                place += value
+    return count // 3
+
+
+def _few_enough(parts: int) -> None:
+    if parts > MAX_PARTS:
+        raise Refused(
+            HTTPStatus(413), f"it has more than {MAX_PARTS:,} spans, attributes and other parts"
+        )
 
 
 def _within_bound(size: int) -> None:
@@ -87,13 +148,18 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
     return body
 
 
-def _from_protobuf(signal: str, body: bytes) -> dict[str, Any]:
+def _from_protobuf(signal: str, sent: bytes, encoding: str) -> dict[str, Any]:
     from google.protobuf.message import DecodeError
 
     from agent_otel.otlp.encode import Service
     from agent_otel.otlp.json_mapping import to_json
 
+    kind, data = Service(signal).request_type, _decompressed(sent, encoding)
     try:
-        return to_json(Service(signal).request_type.FromString(body))
-    except DecodeError as error:
+        if len(data) > 2 * MAX_PARTS:  # A message takes at least two bytes.
+            _few_enough(_protobuf_parts(data, kind.DESCRIPTOR))
+        request = kind.FromString(data)
+        del data
+        return to_json(request)
+    except (DecodeError, IndexError) as error:
         raise ValueError("it is not an OTLP protobuf message") from error

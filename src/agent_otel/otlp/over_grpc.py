@@ -36,13 +36,16 @@ class GrpcTransport:
     def __init__(self, target: Target, service: Service) -> None:
         self._target = target
         self._service = service
-        self._credentials = _credentials(target) if target.url.startswith("https:") else None
+        self._credentials = _credentials(target) if target.secure else None
         self._channel: grpc.Channel | None = None
 
     def close(self) -> None:
         if self._channel is not None:
             self._channel.close()
             self._channel = None
+
+    def abandon(self) -> None:
+        """gRPC looks after its own descriptors."""
 
     def send(self, request: Message, timeout: float) -> Result:
         self._channel = self._channel or self._open()
@@ -71,7 +74,7 @@ class GrpcTransport:
         return msgspec.structs.replace(results.accepted(response, target), status="OK")
 
     def _open(self) -> grpc.Channel:
-        address = self._target.url.partition("://")[2]
+        address = self._target.url.removeprefix("http://").removeprefix("https://")
         with importing():  # gRPC loads most of itself with its first channel.
             if self._credentials is None:
                 return grpc.insecure_channel(address, _OPTIONS)

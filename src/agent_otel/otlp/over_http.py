@@ -1,10 +1,14 @@
-"""OTLP over HTTP, as protobuf or JSON. Only an OTLP response counts as acceptance."""
+"""OTLP over HTTP, as protobuf or JSON. Any 2xx counts as acceptance, unless it is a web page."""
 
+import contextlib
 import encodings.idna  # noqa: F401  (else the first connection imports it, and a fork may cut in)
 import http.client
 import os
+import socket
 import ssl
+import sys
 import zlib
+from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
@@ -17,7 +21,9 @@ from agent_otel.otlp import results
 from agent_otel.otlp.encode import Service
 from agent_otel.otlp.json_mapping import from_json, to_json
 from agent_otel.otlp.results import Result, ResultKind
-from agent_otel.settings.endpoints import Target, basic_login
+from agent_otel.process.descriptors import Descriptor
+from agent_otel.process.import_hook import when_imported
+from agent_otel.settings.endpoints import Target, basic_login, shown
 from agent_otel.version import __version__
 
 LARGEST_RESPONSE = 4 << 20
@@ -26,6 +32,9 @@ _TRY_GRPC = "If this is the gRPC port, use port 4318 or set OTEL_EXPORTER_OTLP_P
 
 
 class HttpTransport:
+    # The connection that is kept open between requests.
+    _idle: tuple[socket.socket, Descriptor] | None = None
+
     def __init__(self, target: Target, service: Service) -> None:
         self._target = target
         self._service = service
@@ -37,12 +46,26 @@ class HttpTransport:
         }
         if target.compression != "none":
             self._headers["content-encoding"] = target.compression
-        self._pool = _pool(target)
+        self._pool, self._tls_class = _pool(target), ssl.SSLContext
+
+    def __del__(self) -> None:
+        self.abandon()
 
     def close(self) -> None:
+        self.abandon()
         self._pool.clear()
 
+    def abandon(self) -> None:
+        """Close the idle connection. If the host has done so, its number is not ours to close."""
+        idle, self._idle = self._idle, None
+        if idle is not None and idle[0].detach() >= 0:
+            idle[1].close()
+
     def send(self, request: Message, timeout: float) -> Result:
+        if self._tls_class is not ssl.SSLContext or (self._idle and not self._idle[1].is_ours()):
+            self.close()
+            self._pool, self._tls_class = _pool(self._target), ssl.SSLContext
+        self._idle = None
         try:
             response = self._pool.urlopen(
                 "POST",
@@ -54,13 +77,21 @@ class HttpTransport:
                 redirect=False,
                 preload_content=False,
             )
+            connection = response.connection
             body = response.read(LARGEST_RESPONSE)
             if not response.closed:
                 response.close()
             response.release_conn()
+            self._keep(getattr(connection, "sock", None))
         except (exceptions.HTTPError, http.client.HTTPException, OSError) as error:
             return self._failure(error, timeout)
         return msgspec.structs.replace(self._judge(response, body), status=response.status)
+
+    def _keep(self, connected: Any) -> None:
+        connected = getattr(connected, "socket", connected)  # TLS within a proxy's TLS.
+        # On Windows a socket is no descriptor, so closing those leaves it alone.
+        if connected is not None and sys.platform != "win32":
+            self._idle = connected, Descriptor(connected.fileno())
 
     def _body(self, request: Message) -> bytes:
         body = msgspec.json.encode(to_json(request)) if self._json else request.SerializeToString()
@@ -72,16 +103,17 @@ class HttpTransport:
 
     def _judge(self, response: Any, body: bytes) -> Result:
         target, status = self._target, response.status
-        is_page = bool(body.strip()) and "html" in response.headers.get("content-type", "")
+        # Some frameworks call any text HTML, and some gateways answer `success`.
+        is_page = body.removeprefix(BOM_UTF8).lstrip().startswith(b"<")
         if 200 <= status < 300:
-            reply = None if is_page else _decode(body, self._service.response_type)
-            if reply is not None:
-                return results.accepted(reply, target)
-            cause = f"HTTP {status} came with {'a web page' if is_page else 'other data'}, not OTLP"
-            return Result(ResultKind.BLOCKED, cause, results.CHECK_ENDPOINT)
+            if is_page:
+                cause = f"HTTP {status} came with a web page, not OTLP"
+                return Result(ResultKind.BLOCKED, cause, results.CHECK_ENDPOINT)
+            kind_of_reply = self._service.response_type
+            return results.accepted(_decode(body, kind_of_reply) or kind_of_reply(), target)
         cause = f"HTTP {status} {http.client.responses.get(status, '')}".rstrip()
         if 300 <= status < 400:
-            place = results.quoted(response.headers.get("location", "").partition("?")[0], target)
+            place = results.quoted(shown(response.headers.get("location", "")), target)
             cure = "Name the collector's final address in OTEL_EXPORTER_OTLP_ENDPOINT."
             return Result(ResultKind.BLOCKED, f"{cause}, a redirect{place}", cure)
         if status in (401, 403):
@@ -156,11 +188,32 @@ def _pool(target: Target) -> urllib3.PoolManager:
 
         proxies = getproxies()
         address = proxies.get(str(url.scheme)) or proxies.get("all")
-        if address and not proxy_bypass(str(url.netloc)):
+        exempt = proxy_bypass(str(url.netloc)) or _in_a_range(url.host, proxies.get("no", ""))
+        if address and not exempt:
             proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
             login = {"proxy-authorization": basic_login(proxy.auth)} if proxy.auth else None
             return urllib3.ProxyManager(proxy.url, proxy_headers=login, ssl_context=context)
     return urllib3.PoolManager(ssl_context=context)
+
+
+def _in_a_range(host: str | None, no_proxy: str) -> bool:
+    """The standard library reads names and addresses in NO_PROXY, but not `10.0.0.0/8`."""
+    from ipaddress import ip_address, ip_network
+
+    for entry in no_proxy.split(","):
+        with contextlib.suppress(ValueError):
+            if ip_address(str(host).strip("[]")) in ip_network(entry.strip(), strict=False):
+                return True
+    return False
+
+
+def _follow_gevent(event: object) -> None:
+    """urllib3 keeps the `SSLContext` that it found when we imported it. If gevent patches `ssl`
+    later, that class recurses without end, in the host's requests too."""
+    urllib3.util.ssl_.SSLContext = urllib3.util.SSLContext = ssl.SSLContext  # type: ignore[assignment]
+
+
+when_imported("gevent.events", lambda events: events.subscribers.append(_follow_gevent))
 
 
 def _tls(target: Target) -> ssl.SSLContext:

@@ -41,7 +41,7 @@ class Receiver(socketserver.TCPServer):
         self.store, self.parse_json = store, parse_json
         self.secret = secrets.token_hex(16)
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}/{self.secret}"
-        # Held while a request is stored, so that closing never cuts one short.
+        # Held while a request is decoded and stored: one at a time, and never cut short by closing.
         self.busy = threading.Lock()
         self.closed = False
         self.complained = False
@@ -94,11 +94,11 @@ class _Handler(BaseHTTPRequestHandler):
         if signal not in SIGNALS:
             return self._answer(HTTPStatus.NOT_FOUND, "expected traces, logs or metrics")
         try:
-            document = decode.document(signal, self.headers, self.rfile, server.parse_json)
+            body = decode.body(self.headers, self.rfile)
             with server.busy:
                 if server.closed:
                     raise ConnectionAbortedError
-                server.store(document)
+                server.store(decode.document(signal, self.headers, body, server.parse_json))
         except ValueError as error:
             if not server.complained:
                 server.complained = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
@@ -60,6 +61,7 @@ class Undelivered(Exception):
 class Transport(Protocol):
     def send(self, request: Message, timeout: float) -> Result: ...
     def close(self) -> None: ...
+    def abandon(self) -> None: ...
 
 
 def accepted(response: Any, target: Target) -> Result:
@@ -83,7 +85,8 @@ def not_served(target: Target) -> str:
 def quoted(words: str, target: Target) -> str:
     """The other side's own words in brackets, less any credential that it repeats."""
     secrets = [word for value in target.headers.values() for word in value.split()[-1:]]
-    for secret in (*secrets, target.url.partition("?")[2]):
+    secrets += [part for part in re.split("[/?]", target.url) if part not in target.shown]
+    for secret in secrets:
         if len(secret) > 3:
             words = words.replace(secret, MASK)
     return f" ({printable(scrub(words[:2000]))})" if words.strip() else ""

@@ -1,4 +1,4 @@
-"""Whether content may be kept on this machine, and whether it may leave it."""
+"""What counts as content, whether it may be kept on this machine, and whether it may leave."""
 
 from collections.abc import Mapping
 from typing import Any, Final
@@ -14,6 +14,9 @@ class ContentPolicy(msgspec.Struct, frozen=True, gc=False):
     mode: str = "off"
     # It covers prompts and no other content, as `OTEL_LOG_USER_PROMPTS=1` asks.
     prompts_only: bool = False
+    # More keys whose values in other programs' data are structure. `*` stands for any text.
+    keep_attributes: tuple[str, ...] = ()
+    hash_user_ids: bool = False
 
     def __str__(self) -> str:
         return self.mode + " (prompts only)" * self.prompts_only

@@ -2,53 +2,72 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn
 
 from agent_otel.notices import say
+from agent_otel.process import sigterm
 
+# Among the flags in Linux's /proc/self/stat: the process was forked and has run no new program.
+_PF_FORKNOEXEC = 0x40
+
+_imported_in = os.getpid()
 _finishers: list[Callable[[], None]] = []
 _hooked_process: int | None = None
-_forking = threading.local()
-_finishing = _terminated = False
+_catching = _finishing = _terminated = False
+# The process is leaving by `os._exit`, and so expects to be gone at once.
+abrupt = False
 
 
 def register(finisher: Callable[[], None]) -> None:
+    """Run `finisher` at a normal exit."""
     global _hooked_process
     _finishers.append(finisher)
-    multiprocessing = sys.modules.get("multiprocessing")
-    is_worker = multiprocessing is not None and multiprocessing.parent_process() is not None
-
     if _hooked_process != os.getpid():
         _hooked_process = os.getpid()
         atexit.unregister(finish)
         atexit.register(finish)
-        if is_worker:
-            # A forked worker leaves by `os._exit`, which skips `atexit` but not these.
+        if is_worker():
+            # A worker leaves by `os._exit`, which skips `atexit` but not these.
             from multiprocessing.util import Finalize
 
             Finalize(None, finish, exitpriority=-100)
-    # The default action does not apply to process 1, so there SIGTERM is not a way out.
-    # Python can miss a signal that comes just as a thread blocks. A pool ends its workers at that
-    # very moment and waits for ever, so they keep the default, and their parent ships for them.
-    if os.getpid() != 1 and not is_worker:
-        _replace_handler(signal.SIG_DFL, _on_sigterm)
+
+
+def catch_stops() -> None:
+    """There is something to send, so also finish on SIGTERM, and when a fork calls `os._exit`."""
+    global _catching
+    if _finishers and not _catching:
+        _catching = True
+        # Python can miss a signal that comes just as the main thread blocks. A pool ends its
+        # workers at that very moment, and would wait for ever.
+        sigterm.catch(_on_sigterm, on_main_thread=not is_worker())
+        if _is_forked():
+            _wrap_exit()
 
 
 def unregister(finisher: Callable[[], None]) -> None:
+    global _catching
     with contextlib.suppress(ValueError):
         _finishers.remove(finisher)
     if not _finishers:
-        _replace_handler(_on_sigterm, signal.SIG_DFL)
+        _catching = False
+        sigterm.release()
 
 
-def is_pool_worker() -> bool:
-    """Whether this is a daemonic `multiprocessing` process, which its parent ends by SIGTERM."""
+def is_worker(*, of_pool: bool = False) -> bool:
+    """Whether `multiprocessing` started this process. A pool's are ended by SIGTERM."""
     multiprocessing = sys.modules.get("multiprocessing")
-    return multiprocessing is not None and bool(multiprocessing.current_process().daemon)
+    if multiprocessing is None or multiprocessing.parent_process() is None:
+        return False
+    return not of_pool or bool(multiprocessing.current_process().daemon)
 
 
 def under_way() -> bool:
@@ -57,29 +76,21 @@ def under_way() -> bool:
     return threading.current_thread() is main and not main.is_alive()
 
 
-def _replace_handler(old: object, new: Callable[..., None] | signal.Handlers) -> None:
-    if signal.getsignal(signal.SIGTERM) is old:
-        with contextlib.suppress(ValueError):  # Only the main thread may.
-            signal.signal(signal.SIGTERM, new)
-
-
-def hold_sigterm() -> None:
-    """Python forgets a signal that a new child catches before it runs, so let none in till then."""
-    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
-        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-
-
-def admit_sigterm() -> None:
-    if (mask := vars(_forking).pop("mask", None)) is not None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+def in_finaliser() -> bool:
+    """Whether the caller may run because an object was dropped, and so anywhere in the host."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if frame.f_code.co_name == "__del__" or frame.f_globals.get("__name__") == "weakref":
+            return True
+        frame = frame.f_back
+    return sys.exc_info()[0] is GeneratorExit
 
 
 def reset_in_child() -> None:
-    global _finishing, _terminated
-    _finishing = _terminated = False
+    global _catching, _finishing, _terminated, abrupt
+    _catching = _finishing = _terminated = abrupt = False
     _finishers.clear()
-    _replace_handler(_on_sigterm, signal.SIG_DFL)
-    admit_sigterm()
+    sigterm.reset_in_child()
 
 
 def finish() -> None:
@@ -96,15 +107,42 @@ def finish() -> None:
     finally:
         _finishing = False
         if _terminated:
-            os.kill(os.getpid(), signal.SIGTERM)
+            sigterm.die()
 
 
-def _on_sigterm(number: int, frame: object) -> None:
+def _on_sigterm() -> None:
     global _terminated
-    if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
-        return  # The host's newer handler calls this one, and whether to die is its choice.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _terminated = True
     # An exit that is under way may be in the middle of an import, so it is left to go on.
     if not _finishing:
         finish()
+
+
+def _is_forked() -> bool:
+    if os.getpid() != _imported_in:
+        return True
+    with contextlib.suppress(OSError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _PF_FORKNOEXEC)
+    return False
+
+
+@functools.cache
+def _wrap_exit() -> None:
+    """`os._exit` is how a forked worker, such as Celery's or RQ's, ends in good order."""
+    leave = os._exit
+
+    @functools.wraps(leave)
+    def finish_and_leave(status: int) -> NoReturn:
+        global abrupt
+        try:
+            if _catching:
+                abrupt = True
+                # A master may also signal a worker that has said that it is leaving.
+                with contextlib.suppress(ValueError):
+                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                finish()
+        finally:
+            leave(status)
+
+    os._exit = finish_and_leave

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from time import monotonic, sleep
 
-from agent_otel.process import exits
+from agent_otel.process import exits, sigterm
 
 # The forking thread may itself hold a module that ours needs, so the wait has an end.
 LONGEST_WAIT = 5.0
@@ -48,13 +48,13 @@ def watch(prepare: Callable[[], None], reset: Callable[[], None]) -> None:
         try:
             prepare()
         finally:
-            exits.hold_sigterm()
+            sigterm.hold()
             _wait_for_threads()
 
     def in_parent() -> None:
         with contextlib.suppress(RuntimeError):  # The wait ran out.
             _lock.release()
-        exits.admit_sigterm()
+        sigterm.admit()
 
     def in_child() -> None:
         global _lock, grpc_is_unusable

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,6 +10,7 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Event, Link, Span
+from agent_otel.privacy import users
 from agent_otel.privacy.cleaner import SHORTENED
 from agent_otel.privacy.scrub import MASK, names_a_secret
 from agent_otel.record import checks, exceptions
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agent_otel.privacy.cleaner import Cleaner
     from agent_otel.record.propagation.carriers import SpanRef
     from agent_otel.record.runtime import Recorder
+    from agent_otel.record.turn import TurnState
 
 # These count as ours, and so outlive the attribute limit, whoever sets them.
 _ESSENTIAL = frozenset({*STANDARD_KEYS, names.OUTCOME, names.ERROR_TYPE})
@@ -49,6 +50,7 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     _recorder: Recorder = UNSET
     _clean: Cleaner = UNSET
     _record: Span = UNSET
+    _turn: TurnState = UNSET
     # This span as a parent.
     _ref: SpanRef = UNSET
     # The harness's own attributes, which fill whatever room ours leave.
@@ -142,7 +144,14 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
             self._record.attributes[names.SHORTENED] = True
         return cleaned
 
+    def _anonymous(self, attributes: Mapping[str, object]) -> Mapping[str, object]:
+        hashes = self._recorder.settings.hash_user_ids
+        return users.hashed(attributes, self._clean) if hashes else attributes
+
     def _annotate(self, attributes: Mapping[str, object]) -> None:
+        self._add(self._anonymous(attributes))
+
+    def _add(self, attributes: Mapping[str, object]) -> None:
         if self._extra is None:
             self._extra = {}
         extra, limit = self._extra, self._recorder.settings.attribute_count_limit
@@ -177,7 +186,7 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
         return {key: self._cleaned(key, value) for key, value in named}
 
     def _event(self, name: object, attributes: Mapping[str, object], at: Any = None) -> None:
-        moment = time.time_ns() if at is None else checks.nanoseconds(at)
+        moment = self._turn.now() if at is None else checks.nanoseconds(at)
         event = Event(self._clean.name(name), moment)
         room = self._recorder.settings.event_count_limit - len(self._record.events)
         if room > 0 or (room > -_EVENT_RESERVE and is_essential(event)):

@@ -26,7 +26,7 @@ def emit(
     record = scope._record
     chosen = {key: record.attributes[key] for key in keys if key in record.attributes}
     attributes = {**scope._turn.identity, **(more or {}), **chosen}
-    event = Log(name, time.time_ns(), attributes, record.trace_id, record.span_id)
+    event = Log(name, scope._turn.now(), attributes, record.trace_id, record.span_id)
     if name in (names.EVENT_USER_PROMPT, names.EVENT_TOOL_RESULT):
         event.content = record.content
     scope._recorder.sink.write(event)

@@ -9,6 +9,7 @@ and `current()` looks past those.
 from __future__ import annotations
 
 import inspect
+import opcode
 import sys
 import threading
 from collections.abc import Callable
@@ -106,7 +107,7 @@ class Activation(msgspec.Struct, eq=False):
             self.frame, self.strand = id(frame), _strand()
             # Holding the frame keeps its id from being used again. On 3.10 it would also keep an
             # abandoned generator alive, so there it is held only if the block can outlive it.
-            if sys.version_info >= (3, 11) or frame is not caller:
+            if sys.version_info >= (3, 11) or not (frame is caller and _is_at_with(frame)):
                 self.held = frame
             _generator_blocks.setdefault(self.frame, []).append(self)
 
@@ -194,6 +195,11 @@ def _enters_for_caller(frame: FrameType) -> bool:
         return frame.f_code.co_name in _ENTERING
     package = str(driver.f_globals.get("__package__")).lstrip("_")
     return driver.f_code.co_name in _ENTERING or package in _TEST_RUNNERS
+
+
+def _is_at_with(frame: FrameType) -> bool:
+    """On 3.10: whether it is entering a `with` block, and not calling `__enter__` by hand."""
+    return opcode.opname[frame.f_code.co_code[frame.f_lasti]] == "SETUP_WITH"
 
 
 def _strand() -> tuple[int, int]:

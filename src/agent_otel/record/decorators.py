@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -42,11 +43,38 @@ def traced(function: Function, template: Scope) -> Function:
     return cast(Function, wrapper)
 
 
-def _opening(function: Any, template: Scope) -> Opening:
-    kind, facts, common = type(template), template._arguments, template._common
+def function_or_block(given: Any, template: Scope, caller: types.FrameType) -> Any:
+    """What `tool(given)` gives. That may be `@tool`, or a block that is named after `given`."""
+    if isinstance(given, staticmethod | classmethod):
+        return traced(cast(Any, given), template)
+    if isinstance(given, type) or not callable(given):
+        # What is being decorated has no name yet, and has to come back as it is.
+        home = getattr(sys.modules.get(getattr(given, "__module__", "")), "__dict__", {})
+        if not any(
+            given is value for names in (caller.f_locals, home) for value in [*names.values()]
+        ):
+            return traced(given, template)
+        return _block(given, template)
+    try:
+        return _FunctionOrBlock(traced(given, template), _block(given, template))
+    except Exception as error:  # It is no function that we can read.
+        report("what is decorated", error)
+        return _FunctionOrBlock(lambda *args, **kwargs: given(*args, **kwargs), template)
+
+
+def _block(function: Any, template: Scope) -> Scope:
+    """A new span like `template`, which takes the name of `function` if it has none."""
+    facts = template._arguments
     if template._NAMED and facts[0] is None:
         named = function.func if isinstance(function, functools.partial) else function
-        facts = (getattr(named, "__name__", type(named).__name__), *facts[1:])
+        stated = (getattr(named, attribute, None) for attribute in ("__name__", "name"))
+        name = next((name for name in stated if isinstance(name, str)), type(named).__name__)
+        facts = (name, *facts[1:])
+    return type(template)(facts, template._common)
+
+
+def _opening(function: Any, template: Scope) -> Opening:
+    kind, facts, common = type(template), _block(function, template)._arguments, template._common
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # Some functions written in C have none.
@@ -108,32 +136,73 @@ def _stepped(opening: Opening, run: Any) -> Callable[[Any, Any, Any], Any]:
     return wrap
 
 
-class GeneratorFunction:
+class _FunctionLike:
+    """Passes for the function `body`, with the name and signature of `function`."""
+
+    __slots__ = ("__dict__", "__weakref__", "_body", "_function")
+
+    def __init__(self, function: Any, body: Any) -> None:
+        self._function, self._body = function, body
+        functools.update_wrapper(cast(Any, self), function)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(cast(Any, self), instance)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._body, name)
+
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)
+
+    def __repr__(self) -> str:
+        return repr(self._function)
+
+    # `inspect` and the frameworks that use it ask `isinstance` before they look at `__code__`.
+    __class__ = cast(Any, property(lambda self: types.FunctionType))
+
+
+class _FunctionOrBlock(_FunctionLike):
+    """A traced function, which can also be entered or started as the span that it describes."""
+
+    __slots__ = ("_scope",)
+
+    def __init__(self, function: Any, scope: Scope) -> None:
+        self._scope = scope
+        super().__init__(function, function)
+        self.__wrapped__ = getattr(function, "__wrapped__", function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        is_a_handle = name in ("start", "use") or (self._scope._state and name[0] != "_")
+        return getattr(self._scope if is_a_handle else self._body, name)
+
+    def __enter__(self) -> Scope:
+        return self._scope.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._scope.__exit__(*exception)
+
+    async def __aenter__(self) -> Scope:
+        return self._scope.__enter__()
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self._scope.__exit__(*exception)
+
+
+class GeneratorFunction(_FunctionLike):
     """Passes for a generator function, yet runs code at the call.
 
     A generator belongs under the span that was current when it was made, which may have ended
     by the first `next`. A wrapper that is itself a generator function would start too late.
     """
 
+    __slots__ = ("_wrap",)
+
     def __init__(self, function: Any, body: Any, wrap: Callable[[Any, Any, Any], Any]) -> None:
-        functools.update_wrapper(self, function)
-        self.__function, self.__body, self.__wrap = function, body, wrap
+        self._wrap = wrap
+        super().__init__(function, body)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        inner = self.__function(*args, **kwargs)
-        return self.__wrap(inner, args, kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__body, name)
-
-    def __reduce__(self) -> str:
-        return str(self.__qualname__)
-
-    def __repr__(self) -> str:
-        return repr(self.__function)
-
-    # `inspect` and the frameworks that use it ask `isinstance` before they look at `__code__`.
-    __class__ = cast(Any, property(lambda self: types.FunctionType))
+        return self._wrap(self._function(*args, **kwargs), args, kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import weakref
@@ -19,6 +20,7 @@ from agent_otel.settings.loading import load
 from agent_otel.settings.options import Settings
 
 if TYPE_CHECKING:
+    from agent_otel.privacy.classify import Classifier
     from agent_otel.record.scope import Scope
 
 _HOST_FLUSH_SECONDS = 2.0
@@ -55,6 +57,13 @@ class Recorder:
         if self.enabled:
             self.sample = sampling.sampler(settings.sampler, settings.sampler_arg)
             self.sink: Sink = sink or Pipeline(settings, self._before_exit)
+
+    @functools.cached_property
+    def classifier(self) -> Classifier:
+        """For what other libraries write. A harness that has none never loads it."""
+        from agent_otel.privacy.classify import Classifier
+
+        return Classifier(self.settings.content, self.clean)
 
     def _before_exit(self) -> None:
         self.close_open_spans()
@@ -123,6 +132,11 @@ def activate(new: Recorder | None) -> Recorder | None:
             _recorders.add(new)
             forks.watch(_before_fork, _after_fork)
     return previous
+
+
+def close_all() -> None:
+    for each in list(_recorders):
+        each.sink.close()
 
 
 def propagating() -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import time
 import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
@@ -20,13 +19,14 @@ from opentelemetry.trace import INVALID_SPAN, Span
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
-from agent_otel.record import checks, context, exceptions, runtime
-from agent_otel.record.attributes import UNSET, SpanData
+from agent_otel.record import checks, clock, context, exceptions, runtime
+from agent_otel.record.attributes import SpanData
+from agent_otel.record.clock import steady
 from agent_otel.record.context import Activation, Block
 from agent_otel.record.guard import UsageError, recover, report
 from agent_otel.record.otel import host, provider
 from agent_otel.record.otel.api_span import ApiSpan
-from agent_otel.record.propagation import parents, stdlib
+from agent_otel.record.propagation import carriers, parents, stdlib
 from agent_otel.record.propagation.carriers import SpanRef
 from agent_otel.record.turn import DisabledTurn, TurnState
 from agent_otel.record.usage import counting
@@ -82,7 +82,6 @@ class Scope(SpanData):
     _arguments: tuple[Any, ...]
     _common: Mapping[str, Any]
     _state: int = NEW
-    _turn: TurnState = UNSET
     _parent: Scope | None = None
     # What has been counted beneath it, the exceptions raised there, and its latest tool call.
     _totals: list[Any] | None = None
@@ -90,6 +89,8 @@ class Scope(SpanData):
     _last_call: LastCall | None = None
     _span: Span | None = None
     _links_given: int = 0
+    # What its `parent=` or the environment brought.
+    _baggage: carriers.Baggage | None = None
     _activation: Activation | DisabledTurn | None = None
     _finaliser: _Finaliser | None = None
 
@@ -143,7 +144,7 @@ class Scope(SpanData):
     @recording
     def event(self, name: str, /, **attributes: object) -> None:
         """Note that something happened at this moment."""
-        self._event(name, attributes)
+        self._event(name, self._anonymous(attributes))
 
     @recording
     def update(self, *args: Any, **facts: Any) -> None:
@@ -242,7 +243,7 @@ class Scope(SpanData):
     def _new_turn(self, origin: SpanRef | None) -> TurnState:
         stdlib.install()
         remote = origin is not None and origin.remote
-        return TurnState(self._recorder, provider.host_tracer(), remote)
+        return TurnState(self._recorder, provider.host_tracer(), remote, clock.offset())
 
     def _started(self) -> None:
         """The interaction has its ids, and is about to be written as started."""
@@ -274,6 +275,8 @@ class Scope(SpanData):
             self._start(ambient, None)
         if self._ref is None:
             return None if self._turn is None else DisabledTurn(self._turn)
+        if self._baggage:
+            ambient = carriers.with_baggage(ambient, self._baggage)
         return Activation(self, self._span or ApiSpan(self), ambient)
 
     def _start(self, ambient: Context, at: checks.Moment | None) -> Activation | None:
@@ -292,6 +295,8 @@ class Scope(SpanData):
                 origin, turn = parent._ref, parent._turn
             else:
                 parent, origin, turn = self._join(ambient)
+                if baggage := parents.baggage(common.get("parent"), ambient):
+                    self._baggage, ambient = baggage, carriers.with_baggage(ambient, baggage)
             self._turn, self._parent = turn, parent
             attributes = {names.KIND: kind, **turn.identity}
             if operation := self._OPERATION:
@@ -312,7 +317,7 @@ class Scope(SpanData):
                 recorder.new_span_id(),
                 parent_id,
                 self._TITLE or kind,
-                time.time_ns() if at is None else checks.nanoseconds(at),
+                steady() + turn.offset if at is None else checks.nanoseconds(at),
                 attributes,
                 self._SPAN_KIND,
                 flags,
@@ -359,7 +364,7 @@ class Scope(SpanData):
         if held is not self:
             self._finaliser = None
         try:
-            now = time.time_ns() if at is None else checks.nanoseconds(at)
+            now = steady() + self._turn.offset if at is None else checks.nanoseconds(at)
             record.end = now if now > record.start else record.start
             if error is not None:
                 self._interrupted(error)

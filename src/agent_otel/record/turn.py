@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from agent_otel import conventions as names
+from agent_otel.privacy import users
+from agent_otel.record import clock
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -24,6 +26,8 @@ class TurnState(msgspec.Struct, eq=False):
     tracer: Tracer | None = None
     # The trace reached us from another process.
     remote: bool = False
+    # From `clock.steady` to the times of this turn's spans.
+    offset: int = 0
     # The attributes that every span of the turn carries.
     identity: dict[str, Any] = {}
     # They changed after some spans had started.
@@ -35,6 +39,9 @@ class TurnState(msgspec.Struct, eq=False):
     # The model calls that have been counted, by response id, and other libraries' open spans.
     calls: dict[Any, Call] = {}
     other_spans: dict[OtherSpan, None] = {}
+
+    def now(self) -> int:
+        return clock.steady() + self.offset
 
     def owner_under(self, recorder: Recorder) -> str | None:
         """After a fork or a new configuration, another writer has the owner's end."""
@@ -51,11 +58,7 @@ class TurnState(msgspec.Struct, eq=False):
         if _given(session_id):
             identity[names.SESSION_ID] = identity[names.CONVERSATION_ID] = clean.name(session_id)
         if _given(user_id) and self.recorder.settings.hash_user_ids:
-            import hashlib
-
-            # Not scrubbed first: a pattern for e-mail addresses would give all users one hash.
-            text = user_id if isinstance(user_id, str) else clean.name(user_id)
-            identity[names.USER_HASH] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+            identity[names.USER_HASH] = users.pseudonym(user_id, clean)
         elif _given(user_id):
             identity[names.USER_ID] = clean.name(user_id)
 

@@ -10,19 +10,20 @@ from msgspec.structs import replace
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import classify
+from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
 from agent_otel.runs import columns, facts, findings, turns
 from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.journal import JournalReader
 from agent_otel.runs.formats.stream import Streams
 from agent_otel.runs.spans import Origin, Run, Span
+from agent_otel.semantics import dialects
 from agent_otel.semantics.usage import NO_USAGE, Usage
 
 _KEPT: Final = (*facts.ATTRIBUTES, *findings.ATTRIBUTES)
-_split: Final = functools.partial(classify.split, labels=registry.LABEL_KEYS)
 _NOTHING: Final[Attributes] = {}
-# The same few names come again and again, so this also makes them share one string.
-_safe_name: Final = functools.lru_cache(maxsize=4096)(classify.name)
+# The author of a portable file names its spans for us, as a harness does.
+_WORDS_IN_A_PORTABLE_NAME: Final = 6
 
 
 class RunBuilder:
@@ -34,7 +35,9 @@ class RunBuilder:
 
     def __init__(self, *, detail: bool = True, content: ContentPolicy = NO_CONTENT) -> None:
         self.detail = detail
-        self.content = content if detail else NO_CONTENT
+        self._classifier = classify.Classifier(content, Cleaner(), registry.LABEL_KEYS)
+        # The same few labels come again and again, so this also makes them share one string.
+        self._label = functools.lru_cache(maxsize=4096)(self._classifier.label)
         self.spans: list[Span] = []
         # The spans of each portable file, whose ids mean nothing outside it.
         self.apart: list[list[Span]] = []
@@ -55,7 +58,8 @@ class RunBuilder:
         key = msgspec.json.encode((base, resource, scope))
         if key not in self._origins:
             if base.format != "journal":  # A foreign file's resource keeps only its structure.
-                resource = _split(resource)[0]
+                resource = self._classifier.split(resource)[0]
+                scope = scope and self._classifier.scope(*scope)
             client = registry.client_of(resource)
             self._origins[key] = replace(base, resource=resource, scope=scope, client=client)
         return self._origins[key]
@@ -87,28 +91,27 @@ class RunBuilder:
         span.noted = noted = bool(keys)
         if noted and attributes.get(names.UNFINISHED) and span.state == "ended":
             span.state = "unfinished"
+        own = names.KIND in attributes
         if screened:
             span.name = intern(span.name)
         else:
-            span.name = _safe_name(span.name)
-            if span.label:
-                span.label = _safe_name(span.label)
-            if span.session_id and "@" in span.session_id:
-                span.session_id = None
+            self._screen_columns(span, own)
         if self.detail:
             if not screened:
-                self._screen(span)
+                self._screen(span, own)
             return span
         span.events = ()
         span.content = None
         kept = {key: attributes[key] for key in keys} if noted else _NOTHING
-        span.attributes = kept if screened or plain else classify.split(kept)[0]
+        span.attributes = kept if screened or plain else self._classifier.split(kept, own=own)[0]
         return span
 
     def add_log(self, log: Log, *, screened: bool = False) -> None:
         if not screened:
-            log.name = classify.name(log.name)
-            log.attributes, content = _split(log.attributes)
+            own = log.name.startswith(names.SCOPE_NAME + ".")
+            log.name, log.attributes, content = self._classifier.event(
+                log.name, log.attributes, own=own
+            )
             if log.body is not None and log.body != log.name:
                 content[classify.LOG_BODY] = log.body
             log.body = None
@@ -119,7 +122,9 @@ class RunBuilder:
     def add_point(self, point: Point, *, screened: bool = False) -> None:
         if self.detail:
             if not screened:
-                point.attributes = _split(point.attributes)[0]
+                point.attributes = self._classifier.split(point.attributes)[0]
+                point.name = self._label(point.name) or "metric"
+                point.unit = point.unit if point.unit == "%" else self._label(point.unit) or ""
             self.points.append(point)
 
     def add_logged_spans(self, logs: list[Log]) -> None:
@@ -143,31 +148,47 @@ class RunBuilder:
         turns.assign_reviews(self.logs, found)
         return Run(found, loose, self.logs, self.points, self.notices)
 
-    def _screen(self, span: Span) -> None:
-        span.model = span.model and _safe_name(span.model)
-        span.call_id = span.call_id and classify.name(span.call_id)
-        span.attributes, content = _split(span.attributes)
+    def _screen_columns(self, span: Span, own: bool) -> None:
+        classifier, label = self._classifier, self._label
+        words = _WORDS_IN_A_PORTABLE_NAME if span.origin.format == "portable" else 3
+        if own and span.origin.format != "portable":
+            name = label(classify.without_addresses(span.name), own=True)
+            span.label = span.label and label(span.label, own=True)
+        else:
+            name = classifier.name(span.name, words, span.attributes)
+            span.label = span.label and classifier.name(span.label, words)
+        if name is None:
+            span.content = {**(span.content or {}), classify.SPAN_NAME: span.name}
+            name = dialects.name_for(span.kind, span.name, classifier.split(span.attributes)[0])
+        span.name = name
+        span.call_id = span.call_id and classifier.label(span.call_id, own=own)
+        span.model = span.model and label(span.model, own=own)
+        span.provider = span.provider and label(span.provider, own=own)
+        span.prompt_id = span.prompt_id and label(span.prompt_id, own=own)
+        span.session_id = span.session_id and label(span.session_id, own=own)
+        span.exception = span.exception and label(span.exception)
+        span.permission_by = span.permission_by and label(span.permission_by, own=own)
+
+    def _screen(self, span: Span, own: bool) -> None:
+        classifier = self._classifier
+        span.attributes, content = classifier.split(span.attributes, own=own)
         content.update(span.content or ())
         events = []
         for index, event in enumerate(span.events):
-            structure, said = _split(event.attributes)
-            name = classify.name(event.name)
-            # A logging bridge makes each message the name of an event.
-            if name.count(" ") > 1:
-                name, said = "log", {**said, "message": event.name}
+            name, structure, said = classifier.event(event.name, event.attributes, own=own)
             events.append(Event(name, event.time, structure))
             content.update((f"event.{index}.{key}", value) for key, value in said.items())
         span.events = events or ()
         if span.extras.links:
             links = [
-                Link(link.trace_id, link.span_id, _split(link.attributes)[0])
+                Link(link.trace_id, link.span_id, classifier.split(link.attributes, own=own)[0])
                 for link in span.extras.links
             ]
             span.extras = replace(span.extras, links=links)
         span.content = self._allowed(content)
 
     def _allowed(self, content: Attributes) -> Attributes | None:
-        return classify.scrubbed(self.content.kept(content)) or None
+        return (self.detail and self._classifier.kept(content)) or None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -34,12 +34,6 @@ LABEL_KEYS: Final = {
     "skill": names.SKILL_NAME,
     "evaluation": names.EVALUATION_NAME,
 }
-_OPERATIONS = {
-    "model": "chat",
-    "tool": "execute_tool",
-    "agent": "invoke_agent",
-    "interaction": "invoke_agent",
-}
 
 
 def read_ours(span: Span) -> None:
@@ -131,7 +125,7 @@ def attributes_of(span: Span, client: Client | None = None) -> Attributes:
     is_tool = span.kind == "tool"
     columns = {
         names.KIND: span.kind,
-        names.OPERATION: attributes.get(names.OPERATION) or _OPERATIONS.get(span.kind),
+        names.OPERATION: attributes.get(names.OPERATION) or dialects.OPERATION_OF.get(span.kind),
         names.PROMPT_ID: span.prompt_id,
         names.SESSION_ID: span.session_id,
         names.TOOL_NAME if is_tool else LABEL_KEYS.get(span.kind, names.NAME): span.label,

@@ -20,6 +20,23 @@ _OPERATIONS = {
     "invoke_workflow": "agent",
     "agent_handoff": "handoff",
 }
+OPERATION_OF = {
+    "model": "chat",
+    "tool": "execute_tool",
+    "agent": "invoke_agent",
+    "interaction": "invoke_agent",
+}
+# How the conventions name the spans of requests and queries.
+_NAME_PARTS = (
+    ("http.request.method", "http.route"),
+    ("http.method", "http.route"),
+    ("db.operation.name", "db.collection.name"),
+    ("db.operation", "db.sql.table"),
+    ("rpc.service", "rpc.method"),
+    ("mcp.method.name", ""),
+    ("rpc.method", ""),
+)
+_VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "SELECT", "INSERT", "UPDATE")
 # Spans that some libraries name by the convention, without its attribute.
 _NAMED_BY_OPERATION = ("execute_tool ", "invoke_agent ", "generate_content ", "call_llm")
 # The values of the attribute in which each of these tools states a span's kind.
@@ -149,7 +166,7 @@ def keys_among(present: tuple[str, ...], usage_keys: tuple[tuple[str, ...], ...]
 
 def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys) -> str:
     operation = attributes.get(names.OPERATION)
-    if operation is None and name.startswith(_NAMED_BY_OPERATION):
+    if operation is None and f"{name} ".startswith(_NAMED_BY_OPERATION):
         operation = "chat" if name == "call_llm" else name.partition(" ")[0]
     if type(operation) is str and operation in _OPERATIONS:
         # Google's ADK adds a span that only sums up the parallel calls before it.
@@ -159,6 +176,23 @@ def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys) -> str:
     if "llm.request.type" in attributes or (keys.usage and keys.model):
         return "model"
     return "tool" if operation is None and names.TOOL_NAME in attributes else "other"
+
+
+def name_for(kind: str, given: str, structure: Mapping[str, Any]) -> str:
+    """A name, from its kind and labels, for a span whose `given` name may be content."""
+    get, keys = structure.get, keys_among(tuple(structure))
+    operation = get(names.OPERATION) or OPERATION_OF.get(kind)
+    subjects = {"model": keys.model, "tool": keys.tool, "agent": keys.agent}
+    if kind in subjects:
+        parts = (operation, get(subjects[kind]))
+    else:
+        verb = given.partition(" ")[0]
+        described = (
+            (get(first), get(second)) for first, second in _NAME_PARTS if first in structure
+        )
+        plain = operation or (verb if verb in _VERBS else "span" if kind == "other" else kind)
+        parts = next(described, (plain, None))
+    return " ".join(str(part) for part in parts if part)
 
 
 def usage_in(attributes: Mapping[str, Any], keys: Sequence[str] | None) -> Usage | None:

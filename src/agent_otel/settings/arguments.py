@@ -55,6 +55,11 @@ def headers(value: object) -> dict[str, str]:
     return endpoints.checked_headers(given)
 
 
+def names(value: object) -> tuple[str, ...]:
+    given = [value] if isinstance(value, str) else _typed(value, "strings", Iterable)
+    return tuple(_typed(name, "strings", str) for name in given)
+
+
 def patterns(value: Any) -> tuple[re.Pattern[str], ...]:
     given = [value] if isinstance(value, str | re.Pattern) else value
     try:

@@ -1,9 +1,11 @@
 """Where each signal goes, from the standard `OTEL_*` variables.
 
 A destination is the opaque id of an endpoint. It is what the journal and child processes hold
-in place of the endpoint itself, whose URL may carry a credential.
+in place of the endpoint itself, whose URL may carry a credential. Hosted backends tell projects
+apart by their keys, so a destination comes with a salted hash of those.
 """
 
+import os
 import re
 import zlib
 from collections.abc import Callable, Mapping
@@ -13,6 +15,7 @@ import msgspec
 
 from agent_otel.conventions import ENV_RECEIVER
 from agent_otel.notices import say_once
+from agent_otel.privacy.scrub import MASK
 from agent_otel.settings import variables as parse
 from agent_otel.settings.variables import Variables
 
@@ -25,6 +28,11 @@ CONSOLE: Final = "console"
 SIDECAR: Final = "sidecar"
 LONGEST_TIMEOUT: Final = 60.0
 
+_NO_CREDENTIALS = "none"
+_SALT_DIGITS = 16
+# gRPC's own kinds of address, which OTLP says to accept.
+_GRPC_SCHEMES = ("unix:", "unix-abstract:", "dns:", "ipv4:", "ipv6:")
+_PATH_WORD = r"[A-Za-z][a-z_-]{0,15}|v\d{1,2}([a-z]{1,5}\d?)?|"
 _BATCH_VARIABLES = {"traces": "OTEL_BSP", "logs": "OTEL_BLRP"}
 
 
@@ -33,6 +41,9 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     # One of PROTOCOLS, or CONSOLE.
     protocol: str
     url: str = ""
+    secure: bool = False
+    # Why nothing can be sent to it. Its records wait, as they do for a collector that is down.
+    problem: str = ""
     headers: Mapping[str, str] = {}
     timeout: float = 10.0
     compression: str = "none"
@@ -53,15 +64,48 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def shown(self) -> str:
-        """The endpoint without its query, which may hold a key."""
-        return self.url.partition("?")[0] or CONSOLE
+        return "the endpoint" if self.problem else shown(self.url) or CONSOLE
+
+    def credentials(self, salt: str = "") -> str:
+        """A salt, and with it a hash of all that tells the collector who is sending."""
+        if not (self.headers or self.client_certificate):
+            return _NO_CREDENTIALS
+        import hashlib
+
+        salt = salt or os.urandom(_SALT_DIGITS // 2).hex()
+        secret = ascii((salt, sorted(self.headers.items()), self.client_certificate))
+        return salt + hashlib.sha256(secret.encode()).hexdigest()[:32]
+
+    def has_credentials(self, recorded: str | None) -> bool:
+        """Whether records may go out under ours. Those of 0.1.0 say nothing, and go by URL."""
+        # Records with no certificate were not meant for the holder of another one.
+        forms = (self, msgspec.structs.replace(self, client_certificate=None))
+        return recorded is None or any(
+            recorded == to.credentials(recorded[:_SALT_DIGITS]) for to in forms
+        )
 
     def __repr__(self) -> str:
         return f"Target({self.signal}, {self.protocol}, {self.shown})"
 
 
+def shown(url: str) -> str:
+    """A URL without its query or any part of its path that is no plain word, and may be a key."""
+    if not (parts := re.match(r"(https?://)(?:[^/]*@)?([^/?#]*)([^?#]*)", url, re.IGNORECASE)):
+        return re.sub(r"[?#].*", "", url)
+    path = (word if re.fullmatch(_PATH_WORD, word) else MASK for word in parts[3].split("/"))
+    return parts[1] + parts[2] + "/".join(path)
+
+
+def _is_grpc_address(text: str) -> bool:
+    """`dns:4317` is a host and a port."""
+    return text.startswith(_GRPC_SCHEMES) and not text.partition(":")[2].isdigit()
+
+
 def endpoint(text: str) -> str:
     from urllib.parse import urlsplit
+
+    if _is_grpc_address(text) and text.isprintable():
+        return text
 
     try:
         parts = urlsplit(text if "://" in text else f"//{text}")
@@ -82,15 +126,23 @@ def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items()}
 
 
-def exporters(variables: Variables, signal: str) -> set[str]:
-    def names(text: str) -> set[str]:
-        # Python's SDK also knows the OTLP exporter as otlp_proto_http and otlp_proto_grpc.
-        known = parse.one_of("otlp", "otlp_proto_http", "otlp_proto_grpc", CONSOLE, "none")
-        return {known(name.strip()) for name in text.split(",")}
+def _header(entry: str) -> tuple[str, str]:
+    return checked_headers(dict([parse.pair(entry)])).popitem()
 
-    name = f"OTEL_{signal.upper()}_EXPORTER"
-    unset = signal == "traces" and not variables.environ.get(name, "").strip()
-    return variables.get(f"{signal}.exporter", names, {"otlp"} if unset else {"none"}, name)
+
+def exporters(variables: Variables, signal: str) -> set[str]:
+    """Those that the signal's variable names. A word that we do not know counts as not there."""
+    # Python's SDK also knows the OTLP exporter as otlp_proto_http and otlp_proto_grpc.
+    known = parse.one_of("otlp", "otlp_proto_http", "otlp_proto_grpc", CONSOLE, "none")
+
+    def exporter(word: str) -> str:
+        return "none" if word.lower() in parse.OFF else known(word.strip("\"'"))
+
+    return set(variables.each(f"{signal}.exporter", exporter, f"OTEL_{signal.upper()}_EXPORTER"))
+
+
+def is_on(signal: str, chosen: set[str]) -> bool:
+    return bool(chosen - {"none"}) if chosen else signal == "traces"
 
 
 def load(
@@ -108,8 +160,8 @@ def load(
         return variables.get(f"{signal}.{name.lower()}", parser, default, *names)
 
     chosen = exporters(variables, signal)
-    wants_otlp = any(name.startswith("otlp") for name in chosen)
-    url = wants_otlp and (base or option("ENDPOINT", endpoint, ""))
+    wants_otlp = is_on(signal, chosen) and (not chosen or bool(chosen - {CONSOLE, "none"}))
+    url = wants_otlp and (base or option("ENDPOINT", str, ""))
     # `agent-otel run` files what it receives in the journal that this process already writes.
     if not url or url == variables.environ.get(ENV_RECEIVER):
         if CONSOLE in chosen:
@@ -118,21 +170,34 @@ def load(
 
     usual = "grpc" if "otlp_proto_grpc" in chosen else "http/protobuf"
     protocol = protocol or option("PROTOCOL", parse.one_of(*PROTOCOLS), usual)
-    if "://" not in url:
-        plain = protocol != "grpc" or option("INSECURE", parse.switch, False)
-        url = f"{'http' if plain else 'https'}://{url}"
-    exact = variables.origins.get(f"{signal}.endpoint") == own + "ENDPOINT"
-    url, login = _address(url, protocol, None if exact else f"/v1/{signal}")
-    given: dict[str, str] = option("HEADERS", lambda text: checked_headers(parse.pairs(text)), {})
+    origin = variables.origins.get(f"{signal}.endpoint", "the endpoint")
+    try:
+        if _is_grpc_address(endpoint(url)) and protocol != "grpc":
+            raise ValueError("an address of this kind needs OTEL_EXPORTER_OTLP_PROTOCOL=grpc")
+    except ValueError as error:
+        problem = f"{origin} cannot be used: {error}"
+        return _paced(Target(signal=signal, protocol=protocol, url=url, problem=problem), variables)
+    certificate = option("CERTIFICATE", str, None)
+    is_local = url.startswith("unix") and _is_grpc_address(url) and not certificate
+    secure = protocol == "grpc" and not option("INSECURE", parse.switch, is_local)
+    login: dict[str, str] = {}
+    if not _is_grpc_address(url):
+        url = url if "://" in url else f"{'https' if secure else 'http'}://{url}"
+        url, login = _address(url, protocol, None if origin == own + "ENDPOINT" else signal)
+        secure = url.startswith("https:")
+    # A mistake in a signal's own headers must not send it the key that is meant for the others.
+    names = (own + "HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
+    given = dict(variables.each(f"{signal}.headers", _header, *names))
     target = Target(
         signal=signal,
         protocol=protocol,
         url=url,
+        secure=secure,
         headers={**login, **given, **(headers or {})},
         # Python's own exporters read seconds where the specification says milliseconds.
         timeout=min(option("TIMEOUT", parse.positive(parse.seconds), 10.0), LONGEST_TIMEOUT),
         compression=option("COMPRESSION", parse.one_of("none", "gzip", "deflate"), "none"),
-        certificate=option("CERTIFICATE", str, None),
+        certificate=certificate,
         client_certificate=option("CLIENT_CERTIFICATE", str, None),
         client_key=option("CLIENT_KEY", str, None),
         echo=CONSOLE in chosen,
@@ -143,7 +208,7 @@ def load(
     return _paced(target, variables)
 
 
-def _address(url: str, protocol: str, suffix: str | None) -> tuple[str, dict[str, str]]:
+def _address(url: str, protocol: str, signal: str | None) -> tuple[str, dict[str, str]]:
     """The URL to send to, and the header that stands for its `user:password@`, if any."""
     from urllib.parse import urlsplit
 
@@ -152,8 +217,8 @@ def _address(url: str, protocol: str, suffix: str | None) -> tuple[str, dict[str
     parts = parts._replace(netloc=host.lower(), fragment="")
     if protocol == "grpc":
         parts = parts._replace(path="", query="")
-    else:
-        parts = parts._replace(path=parts.path.rstrip("/") + suffix if suffix else parts.path)
+    elif signal:
+        parts = parts._replace(path=f"{parts.path.rstrip('/')}/v1/{signal}")
     return parts.geturl(), {"authorization": basic_login(user)} if user else {}
 
 
@@ -196,9 +261,12 @@ def _paced(target: Target, variables: Variables) -> Target:
     )
 
 
-def for_children(destinations: Mapping[str, str], worker: str | None) -> str:
-    """The value of AGENT_OTEL_DESTINATION: the destinations, and the writer that ships to them."""
-    entries = {**destinations, "by": worker} if worker else destinations
+def for_children(
+    destinations: Mapping[str, str], credentials: Mapping[str, str], worker: str | None
+) -> str:
+    """The value of AGENT_OTEL_DESTINATION: where records are owed, and the writer that ships."""
+    entries = {**destinations, **{f"{signal}key": key for signal, key in credentials.items()}}
+    entries |= {"by": worker} if worker else {}
     return "_".join(f"{key}-{value}" for key, value in entries.items())
 
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from agent_otel import conventions as names
 from agent_otel.privacy.policy import ContentPolicy
 from agent_otel.settings import endpoints, paths
@@ -33,19 +35,26 @@ def load(environ: Mapping[str, str] = os.environ, **arguments: object) -> Settin
         # A serverless host freezes the process when the handler returns, and no exit hook runs.
         found.setdefault("export", "sync")
     found["folder"] = found.get("folder") or paths.default_folder()
-    found["content"] = _content(variables, found.get("content"))
+    found["content"] = replace(
+        _content(variables, found.get("content")),
+        keep_attributes=found.get("keep_attributes", ()),
+        hash_user_ids=found.get("hash_user_ids", False),
+    )
     found["resource"] = _resource(stated, given)
 
     own = {s: target for s in SIGNALS if (target := endpoints.load(variables, s, *connection))}
     inherited: dict[str, str] = variables.get(
         "destination", endpoints.inherited, {}, names.ENV_DESTINATION
     )
-    destinations = _destinations(variables, own, inherited, found.get("export"))
-    logs_on = endpoints.exporters(variables, "logs") != {"none"}
+    chosen = {signal: endpoints.exporters(variables, signal) for signal in SIGNALS}
+    destinations, credentials = _destinations(chosen, own, inherited, found.get("export"))
+    logs_on = endpoints.is_on("logs", chosen["logs"])
     return Settings(
         **found,
         targets=own,
         destinations=destinations,
+        credentials=credentials,
+        switched_off=tuple(signal for signal in SIGNALS if chosen[signal] == {"none"}),
         parent=inherited.get("by"),
         audit_events="logs" in destinations or (names.ENV_RECEIVER in environ and logs_on),
         origins=variables.origins,
@@ -93,22 +102,24 @@ def _resource(*sources: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _destinations(
-    variables: Variables,
+    chosen: Mapping[str, set[str]],
     own: Mapping[str, Target],
     inherited: Mapping[str, str],
     export: str | None,
-) -> dict[str, str]:
-    found = {}
+) -> tuple[dict[str, str], dict[str, str]]:
+    """By signal: where its records are owed, and under which credentials."""
+    found, credentials = {}, {}
     for signal in SIGNALS:
-        switched_on = endpoints.exporters(variables, signal) != {"none"}
-        switched_off = not switched_on and f"{signal}.exporter" in variables.origins
         if signal in own:
             found[signal] = own[signal].destination
-        elif signal in inherited and not switched_off:
+            credentials[signal] = SIDECAR if export == "sidecar" else own[signal].credentials()
+        elif signal in inherited and chosen[signal] != {"none"}:
             found[signal] = inherited[signal]
-        elif export == "sidecar" and switched_on:
+            if key := inherited.get(f"{signal}key"):
+                credentials[signal] = key
+        elif export == "sidecar" and endpoints.is_on(signal, chosen[signal]):
             found[signal] = SIDECAR
-    return found
+    return found, credentials
 
 
 def _encodable(value: Any) -> Any:

@@ -54,6 +54,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     resource: Mapping[str, Any] = _option(
         "resource", {}, parse.pairs, check.attributes, "OTEL_RESOURCE_ATTRIBUTES"
     )
+    detectors: tuple[str, ...] = _option(
+        "detectors", (), parse.entries, None, "OTEL_EXPERIMENTAL_RESOURCE_DETECTORS"
+    )
     disabled: bool = _switch("disabled", False, "OTEL_SDK_DISABLED")
     strict: bool = _switch("strict", False)
     propagate: bool = _switch("propagate", True)
@@ -64,6 +67,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     content: ContentPolicy = _choice("content", ContentPolicy(), *MODES)
     hash_user_ids: bool = _switch("hash_user_ids", False)
+    keep_attributes: tuple[str, ...] = _option("keep_attributes", (), parse.entries, check.names)
     secret_patterns: tuple[re.Pattern[str], ...] = _option(
         "secret_patterns", (), None, check.patterns
     )
@@ -96,6 +100,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     targets: Mapping[str, Target] = {}
     # By signal: where records are owed, whether this process, its parent or a sidecar sends them.
     destinations: Mapping[str, str] = {}
+    # By signal: a salted hash of the credentials that records may go out under.
+    credentials: Mapping[str, str] = {}
+    # The signals whose exporter is `none`.
+    switched_off: tuple[str, ...] = ()
     # The writer id of the nearest ancestor process that ships.
     parent: str | None = None
     # Audit events are wanted, by this process's collector or by its parent's.
@@ -125,6 +133,7 @@ class Options(TypedDict, total=False):
     journal: bool
     content: Literal["off", "local", "export"]
     hash_user_ids: bool
+    keep_attributes: Iterable[str]
     secret_patterns: Iterable[str | re.Pattern[str]]
     scrub: Callable[[str], str]
     expected: Iterable[type[BaseException]] | Mapping[type[BaseException], Outcome]

@@ -13,7 +13,7 @@ from agent_otel.notices import say_once
 T = TypeVar("T")
 
 _ON = ("1", "true", "on", "yes")
-_OFF = ("0", "false", "off", "no")
+OFF = ("0", "false", "off", "no")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {
     "kib": 1 << 10,
@@ -48,9 +48,20 @@ class Variables:
                     return value
         return default
 
+    def each(self, setting: str, parse: Callable[[str], T], *names: str) -> list[T]:
+        """The valid entries of the first of `names` that is set, even if that has none."""
+        found = []
+        given: tuple[str, ...] = self.get(setting, entries, (), *names)
+        for entry in given:
+            try:
+                found.append(parse(entry))
+            except ValueError as error:
+                say_once(f"a part of {self.origins[setting]} is ignored: {error}.")
+        return found
+
 
 def switch(text: str) -> bool:
-    if text.lower() not in _ON + _OFF:
+    if text.lower() not in _ON + OFF:
         raise ValueError("expected on, off, true, false, 1 or 0")
     return text.lower() in _ON
 
@@ -110,14 +121,19 @@ def positive(parse: Callable[[str], T]) -> Callable[[str], T]:
     return checked
 
 
-def pairs(text: str) -> dict[str, str]:
-    """`key=value,key=value`, percent-encoded, as headers and resource attributes are given."""
+def pair(entry: str) -> tuple[str, str]:
     from urllib.parse import unquote
 
-    found = {}
-    for entry in filter(str.strip, text.split(",")):
-        key, equals, value = entry.partition("=")
-        if not equals or not key.strip():
-            raise ValueError("expected key=value pairs with commas between them")
-        found[unquote(key).strip()] = unquote(value).strip()
-    return found
+    key, equals, value = entry.partition("=")
+    if not equals or not key.strip():
+        raise ValueError("expected key=value pairs with commas between them")
+    return unquote(key).strip(), unquote(value).strip()
+
+
+def pairs(text: str) -> dict[str, str]:
+    """`key=value,key=value`, percent-encoded, as headers and resource attributes are given."""
+    return dict(map(pair, entries(text)))
+
+
+def entries(text: str) -> tuple[str, ...]:
+    return tuple(entry.strip() for entry in text.split(",") if entry.strip())

@@ -16,17 +16,19 @@ def test_ship_needs_an_endpoint():
     assert "OTEL_EXPORTER_OTLP_ENDPOINT" in cli("ship", expect=2).stderr
 
 
-def test_ship_sends_once_what_had_no_endpoint_and_redirects_only_on_request(
-    tmp_path, collector, down
-):
+def test_ship_sends_what_is_owed_and_the_rest_only_on_request(tmp_path, collector, down):
+    run(harness(tmp_path, "turn(0); os._exit(0)"), {**collector.env(), **SIDECAR})
     run(harness(tmp_path, "turn(1)"))
     run(harness(tmp_path, "turn(2); os._exit(0)"), down.env())
+    run(harness(tmp_path, "turn(9)"), {**collector.env(), "OTEL_TRACES_EXPORTER": "none"})
 
     said = cli("ship", env=collector.env()).stdout
-    assert "Sent 2 spans" in said and "Left 1 run recorded for another endpoint" in said
+    assert "Sent 1 span " in said and "Left 1 run recorded for another endpoint" in said
+    assert "Left 1 run with no endpoint. --local" in said
     assert "Sent 3 spans" in cli("ship", "--redirect", env=collector.env()).stdout
+    assert "Sent 2 spans" in cli("ship", "--local", env=collector.env()).stdout
     assert cli("ship", env=down.env()).stdout == "Nothing was waiting for this endpoint.\n"
-    assert_whole(collector.spans, 5)
+    assert_whole(collector.spans, 6)
 
 
 def test_ship_fails_when_the_collector_does_and_keeps_the_data(tmp_path, down):
@@ -104,7 +106,7 @@ def test_doctor_shows_origins_hides_secrets_and_sends_each_canary(journal, eithe
 def test_doctor_with_no_endpoint_or_a_malformed_one():
     assert "nothing leaves this machine" in cli("doctor").stdout
     done = cli("doctor", env={"OTEL_EXPORTER_OTLP_ENDPOINT": "http://"}, expect=1)
-    assert "not a collector's address" in done.stdout
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT cannot be used" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -71,8 +71,8 @@ def _write_portable(run: Run, path: Path, sources: tuple[str, ...]) -> None:
         try:
             sys.stdout.buffer.writelines(chunks)
             sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            terminal.leave_quietly()
+        except OSError as error:
+            terminal.leave_if_unread(error)
     elif path.exists() and any(os.path.exists(s) and path.samefile(s) for s in sources):
         raise SourceError(f"{path}: --portable would overwrite its own source.")
     else:

@@ -49,11 +49,14 @@ def command() -> None:
 
 def _rows(settings: Settings) -> Iterator[Row]:
     named = "service_name" if "service_name" in settings.origins else "resource"
-    service = settings.resource["service.name"]
+    service = new_header(settings).resource["service.name"]
     yield "service", service if named in settings.origins else "the script's name", named
     for name, option in OPTIONS.items():
-        # The standard limits and the sampler's argument are of interest only once they are set.
-        rare = name.endswith(("_limit", "_arg")) and name not in settings.origins
+        # These are of interest only once they are set.
+        rare = (
+            name.endswith(("_limit", "_arg", "detectors", "_attributes"))
+            and name not in settings.origins
+        )
         if option.parse and name not in ("service_name", "resource") and not rare:
             yield name.replace("_", " "), _shown(name, getattr(settings, name)), name
     for signal in endpoints.SIGNALS:
@@ -72,6 +75,8 @@ def _rows(settings: Settings) -> Iterator[Row]:
 
 
 def _shown(name: str, value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value)
     if not isinstance(value, int | float) or isinstance(value, bool):
         return "on" if value is True else str(value or "off")
     unit, size = _UNITS.get(name.rpartition("_")[2], ("", 1))
@@ -132,7 +137,7 @@ def _check_unsent(settings: Settings, signal: str) -> bool:
     given = next(filter(os.environ.get, (own, "OTEL_EXPORTER_OTLP_ENDPOINT")), None)
     if signal in settings.destinations:
         return _report(None, signal, "left to a parent process or a sidecar to send")
-    if endpoints.exporters(Variables(os.environ), signal) <= {"none"}:
+    if not endpoints.is_on(signal, endpoints.exporters(Variables(os.environ), signal)):
         if given == own:
             _report(None, signal, f"{own} is set, but they are off", f"Set {switch}=otlp.")
         return True

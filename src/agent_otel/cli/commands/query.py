@@ -1,7 +1,6 @@
 """`agent-otel query`: SQL over recorded runs."""
 
 import re
-import sys
 
 import click
 
@@ -70,7 +69,7 @@ def command(
     elif as_csv:
         terminal.echo(tabular.as_csv(result).removesuffix("\n"), utf8=True)
     else:
-        width = _TERMINAL_CELL if sys.stdout.isatty() and len(result.columns) > 1 else None
+        width = _TERMINAL_CELL if terminal.is_terminal() and len(result.columns) > 1 else None
         lines = tabular.as_table(result, width)
         terminal.echo("\n".join([*lines, f"({counted(len(result.rows), 'row')})"]))
     if result.cut:

@@ -10,6 +10,7 @@ import click
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
+from agent_otel.cli import terminal
 from agent_otel.cli.running import child, environment
 from agent_otel.cli.running.intake import Intake
 from agent_otel.otlp.receiver import Receiver
@@ -75,4 +76,4 @@ def _may_stream(words: Sequence[str]) -> bool:
     if sys.stdout is None:
         return False
     asked = any(client.prints_stream(words) for client in CLIENTS.values())
-    return asked or not sys.stdout.isatty()
+    return asked or not terminal.is_terminal()

@@ -5,7 +5,8 @@ import os
 import signal as signals
 from collections import deque
 from collections.abc import Callable, Mapping
-from itertools import islice
+from itertools import islice, product
+from pathlib import Path
 from time import monotonic, sleep
 
 import click
@@ -15,6 +16,7 @@ from agent_otel.export.batches import BatchSender
 from agent_otel.export.drain import with_content
 from agent_otel.export.housekeeping import tidy
 from agent_otel.export.pipeline import new_header
+from agent_otel.journal import folders
 from agent_otel.notices import counted, printable, say
 from agent_otel.otlp.results import Result, ResultKind
 from agent_otel.settings import paths
@@ -31,7 +33,10 @@ _NOUNS = {"traces": "span", "logs": "log record", "metrics": "metric update"}
 @click.argument("sources", nargs=-1, metavar="[FILE]...")
 @click.option("--follow", is_flag=True, help="Keep sending, as a sidecar, until stopped.")
 @click.option("--all", "everywhere", is_flag=True, help="Every worktree's journal.")
-@click.option("--redirect", is_flag=True, help="Also send what was recorded for another endpoint.")
+@click.option("--local", is_flag=True, help="Also send the runs recorded with no endpoint.")
+@click.option(
+    "--redirect", is_flag=True, help="Also send what was recorded for another endpoint or key."
+)
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0),
@@ -41,16 +46,24 @@ _NOUNS = {"traces": "span", "logs": "log record", "metrics": "metric update"}
     help="Give up when the collector has accepted nothing for this long.",
 )
 def command(
-    sources: tuple[str, ...], follow: bool, everywhere: bool, redirect: bool, timeout: float
+    sources: tuple[str, ...],
+    follow: bool,
+    everywhere: bool,
+    local: bool,
+    redirect: bool,
+    timeout: float,
 ) -> None:
     """Send what is waiting in the journal, or the runs in the given files.
 
-    They go to OTEL_EXPORTER_OTLP_ENDPOINT. What is waiting includes runs that were recorded
-    with no endpoint. Exits with 1 if the collector did not accept everything.
+    They go to OTEL_EXPORTER_OTLP_ENDPOINT. Of the journal, only what was recorded for that
+    endpoint and key, or for a sidecar, is sent. Exits with 1 if the collector did not accept
+    everything.
     """
     settings = load()
-    if sources and (follow or everywhere or redirect):
-        raise click.UsageError("--follow, --all and --redirect are for the journal, not for files.")
+    if sources and (follow or everywhere or local or redirect):
+        raise click.UsageError(
+            "--follow, --all, --local and --redirect are for the journal, not for files."
+        )
     if not settings.targets or (sources and "traces" not in settings.targets):
         raise click.UsageError(
             "There is nowhere to send to. Set OTEL_EXPORTER_OTLP_ENDPOINT, "
@@ -60,21 +73,28 @@ def command(
         delivered = _ship_files(settings, sources, timeout)
     else:
         backlogs = [
-            Backlog(target, unaddressed=signal in settings.targets, redirect=redirect)
+            Backlog(target, switched_on=signal in settings.targets, local=local, redirect=redirect)
             for signal, target in _all_targets(settings).items()
         ]
 
-        def look() -> None:
-            for folder in paths.all_folders(settings.folder) if everywhere else [settings.folder]:
-                for backlog in backlogs:
-                    backlog.look(folder)
+        def look() -> list[Path]:
+            found = paths.all_folders(settings.folder) if everywhere else [settings.folder]
+            for folder, backlog in product(found, backlogs):
+                backlog.look(folder)
+            return found
+
+        def accepts(signal: str, destination: str) -> bool | None:
+            tried = (each for each in backlogs if each.sender.target.signal == signal)
+            return next(
+                (each.retry.failure is None for each in tried if each.sends_to(destination)), None
+            )
 
         if follow:
             _follow(backlogs, look)
         look()
         delivered = _ship_journal(backlogs, timeout)
         with contextlib.suppress(OSError):
-            tidy(settings)
+            tidy(settings, accepts)
     if not delivered:
         raise SystemExit(1)
 
@@ -97,7 +117,11 @@ def _ship_journal(backlogs: list[Backlog], timeout: float) -> bool:
         click.echo("Nothing was waiting for this endpoint.")
     if elsewhere := {writer for backlog in backlogs for writer in backlog.elsewhere}:
         runs = counted(len(elsewhere), "run")
-        click.echo(f"Left {runs} recorded for another endpoint. --redirect sends that here too.")
+        click.echo(
+            f"Left {runs} recorded for another endpoint or key. --redirect sends that here too."
+        )
+    if local := {writer for backlog in backlogs for writer in backlog.unaddressed}:
+        click.echo(f"Left {counted(len(local), 'run')} with no endpoint. --local sends that too.")
     for writer in sorted({writer for backlog in backlogs for writer in backlog.headless}):
         click.echo(
             f"Left {writer}.*.jsonl: its first line is damaged, so its endpoint is unknown. "
@@ -109,7 +133,7 @@ def _ship_journal(backlogs: list[Backlog], timeout: float) -> bool:
     return delivered and not problems
 
 
-def _follow(backlogs: list[Backlog], look: Callable[[], None]) -> None:
+def _follow(backlogs: list[Backlog], look: Callable[[], list[Path]]) -> None:
     """Return on Ctrl-C or SIGTERM, between requests, so that none is repeated."""
     stops: list[int] = []
 
@@ -120,9 +144,10 @@ def _follow(backlogs: list[Backlog], look: Callable[[], None]) -> None:
     for number in (signals.SIGINT, signals.SIGTERM):
         signals.signal(number, stop)
     due = dict.fromkeys(backlogs, 0.0)
+    journals: list[Path] = []
     while not stops:
         with contextlib.suppress(OSError):  # The last look, on stopping, reports it.
-            look()
+            journals = look()
         for backlog in backlogs:
             target = backlog.sender.target
             if monotonic() < due[backlog]:
@@ -130,8 +155,12 @@ def _follow(backlogs: list[Backlog], look: Callable[[], None]) -> None:
             if not backlog.retry.attempt(backlog.send):
                 backlog.retry.complain(at_once=True)
                 due[backlog] = backlog.retry.due(hurried=False)
-            elif target.signal == "metrics":
+                continue
+            if target.signal == "metrics":
                 due[backlog] = monotonic() + target.delay
+            for folder in journals:
+                with contextlib.suppress(OSError):
+                    folders.sidecar_file(folder, target.signal).touch(0o600)
         sleep(FOLLOW_SECONDS)
 
 

@@ -1,6 +1,8 @@
 """Runs the command as if we were not there: the same terminal, descriptors and signals."""
 
+import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -26,7 +28,7 @@ def run(
     """Return the exit code, or minus a fatal signal. With `on_line`, stdout goes through us."""
     source, sink = os.pipe() if on_line else (None, None)
     # Where stdout and stderr are one file, only one pipe for both keeps their order.
-    merged = on_line and not os.isatty(STDOUT) and _is_stdout(_STDERR)
+    merged = on_line and not terminal.is_terminal() and _is_stdout(_STDERR)
     with _signals_passed_on() as wait:
         try:
             child = subprocess.Popen(
@@ -70,11 +72,28 @@ def _signals_passed_on() -> Iterator[Callable[[subprocess.Popen[bytes]], int]]:
             yield forwarder.wait
 
 
-def _resolved(command: Sequence[str]) -> Sequence[str]:
-    # Windows itself looks only for `.exe`, and npm installs its commands as `.cmd`.
+def _resolved(command: Sequence[str]) -> Sequence[str] | str:
     if sys.platform == "win32":
-        return [shutil.which(command[0]) or command[0], *command[1:]]
+        # Windows itself looks only for `.exe`, and npm installs its commands as `.cmd`.
+        command = [shutil.which(command[0]) or command[0], *command[1:]]
+        if command[0].lower().rstrip(". ").endswith((".cmd", ".bat")):
+            return batch_command_line(command, os.environ.get("COMSPEC", "cmd.exe"))
     return command
+
+
+def batch_command_line(command: Sequence[str], shell: str) -> str:
+    """cmd.exe reads a batch file's arguments as its own language, so each is made plain text."""
+    words = []
+    for word in command:
+        if "\n" in word or "\r" in word:
+            raise OSError(errno.EINVAL, "a batch file cannot take an argument with a line break")
+        if not re.fullmatch(r"[\w./:@+-]+", word, re.ASCII):
+            # A doubled quote leaves cmd.exe inside the quotes. Nothing escapes a percent sign
+            # there, but an empty expansion after it keeps it from opening a variable's name.
+            word = re.sub(r'(\\*)("|$)', lambda found: found[1] * 2 + found[2] * 2, word)
+            word = '"' + word.replace("%", "%%cd:~,%") + '"'
+        words.append(word)
+    return f'"{shell}" /e:on /v:off /d /s /c "{" ".join(words)}"'
 
 
 def _is_stdout(descriptor: int) -> bool:

@@ -43,11 +43,10 @@ class Relay:
                     break
             else:
                 self._drain()
-        except BrokenPipeError:
-            pass  # Our reader has gone. Closing the pipe tells the command the same.
         except OSError as error:
-            self._written = False
-            terminal.notice(f"cannot write the command's output: {error.strerror}.")
+            if not terminal.reader_left(error):  # If it has, closing the pipe tells the command.
+                self._written = False
+                terminal.notice(f"cannot write the command's output: {error.strerror}.")
         finally:
             os.close(self._source)
         self._end_line(time.time_ns())

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import time
 from typing import Any
 
 import claude_agent_sdk as sdk
@@ -10,16 +9,11 @@ from msgspec.structs import astuple
 
 from agent_otel import agent_trace, conventions
 from agent_otel.integrations.claude_agent_sdk.tools import Tools, contained
+from agent_otel.record import clock
 from agent_otel.runs.formats.claude_code import tracing
 from agent_otel.runs.formats.claude_code.usage import by_model_in, of_message
 from agent_otel.semantics.usage import NO_USAGE, remainder, total_usage
 
-_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-_CLI_TRACING = {
-    **tracing.SWITCHES,
-    "OTEL_TRACES_EXPORTER": "otlp",
-    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
-}
 _SUMMED = "claude_agent_sdk.summed_calls"
 _READ_EVENTS = ("message_start", "content_block_delta", "message_delta")
 
@@ -49,9 +43,10 @@ class Session:
     def options(self) -> sdk.ClaudeAgentOptions:
         """The harness's options, with what recording needs."""
         given = self._given
+        # The CLI's own export would bypass our scrubber, so only the user switches it on.
+        self._cli_has_spans = tracing.exports_spans({**os.environ, **given.env})
         return dataclasses.replace(
             given,
-            env={**self._tracing_variables(), **given.env},
             hooks=self._tools.hooks(given.hooks or {}),
             can_use_tool=given.can_use_tool and self._tools.waiting_on(given.can_use_tool),
             # Only these messages have a call's final output count.
@@ -65,7 +60,7 @@ class Session:
         )
         with contained():
             if is_request:
-                self._requested_at = time.time_ns()
+                self._requested_at = clock.now()
             elif self.turn is not None and self.turn.span_id:
                 self._read(self.turn, message)
         partial = is_request or isinstance(message, sdk.StreamEvent)
@@ -77,15 +72,6 @@ class Session:
             self._end_call()
             self._tools.end_all()
         self.turn = None
-
-    def _tracing_variables(self) -> dict[str, str]:
-        """Turn on the CLI's own spans if they have a collector to go to and a trace to join."""
-        set_by_user = {**os.environ, **self._given.env}
-        wanted = any(map(set_by_user.get, _ENDPOINTS)) and bool(agent_trace.current())
-        wanted &= "otlp" in (set_by_user.get("OTEL_TRACES_EXPORTER") or "otlp")
-        added = {k: v for k, v in _CLI_TRACING.items() if wanted and not set_by_user.get(k)}
-        self._cli_has_spans = tracing.exports_spans({**set_by_user, **added})
-        return added
 
     def _read(self, turn: agent_trace.Interaction, message: sdk.Message) -> None:
         if isinstance(message, sdk.StreamEvent):

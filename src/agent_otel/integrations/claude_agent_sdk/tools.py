@@ -5,7 +5,6 @@ The callbacks run on the SDK's own tasks, so every span here names its parent.
 
 import dataclasses
 import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from agent_otel import agent_trace
+from agent_otel.record import clock
 from agent_otel.record.guard import report
 
 _EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b")
@@ -33,7 +33,7 @@ class _Call:
     name: str
     span: agent_trace.Tool
     # When it began or, if that is later, was approved.
-    cleared_at: int = dataclasses.field(default_factory=time.time_ns)
+    cleared_at: int = dataclasses.field(default_factory=clock.now)
     denied: bool = False
     ended: bool = False
 
@@ -84,7 +84,7 @@ class Tools:
                 denied = not isinstance(answer, sdk.PermissionResultAllow)
                 (wait.deny if denied else wait.allow)(by="user")
             if call is not None:
-                call.denied, call.cleared_at = denied, time.time_ns()
+                call.denied, call.cleared_at = denied, clock.now()
             return answer
 
         return ask
@@ -149,7 +149,7 @@ class Tools:
         if call is None or call.ended:
             return
         took = given.get("duration_ms")
-        started = call.cleared_at if took is None else time.time_ns() - int(took * 1e6)
+        started = call.cleared_at if took is None else clock.now() - int(took * 1e6)
         run = agent_trace.execution(parent=call.span).start(at=max(started, call.cleared_at))
         if "error" not in given:
             call.span.result(given.get("tool_response"))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import binascii
 import os
-import time
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -96,7 +95,9 @@ class Interaction(Agent):
             self.outcome("suspended")
         attributes = self._record.attributes
         carried = {key: attributes[key] for key in _CARRIED_OVER if key in attributes}
-        state = _Suspension(parents.leaving(self, self._ref).carrier(), time.time_ns(), carried)
+        state = _Suspension(
+            parents.leaving(self, self._ref).w3c_carrier(), self._turn.now(), carried
+        )
         return msgspec.json.encode(state).hex()
 
     def _start_disabled(self) -> None:
@@ -110,7 +111,7 @@ class Interaction(Agent):
         if token := self._arguments[_RESUME]:
             try:
                 self._resumes = msgspec.json.decode(binascii.unhexlify(token), type=_Suspension)
-                return None, carriers.of_carrier(self._resumes.carrier)
+                return None, carriers.of_w3c_carrier(self._resumes.carrier)
             except (msgspec.DecodeError, ValueError, TypeError):
                 wrong("resume", "a string that suspend() returned")
         named = parents.named(self._common.get("parent"), self._recorder)
@@ -126,6 +127,7 @@ class Interaction(Agent):
         turn = self._new_turn(origin)
         if parent is not None:
             turn.remote, turn.calls = parent._turn.remote, parent._turn.calls
+            turn.offset = parent._turn.offset
             turn.identity.update(parent._turn.identity)
             turn.owner = parent._turn.owner_under(self._recorder)
         elif origin is not None and origin.prompt_id and not _is_wrapper(origin):
@@ -180,7 +182,9 @@ class Interaction(Agent):
         settings = self._recorder.settings
         self._record.nested = self._nested and self._resumes is None
         if self._resumes is not None:
-            gap = PermissionWait((None,), {"parent": self._resumes.carrier})
+            gap = PermissionWait(
+                (None,), {"parent": carriers.of_w3c_carrier(self._resumes.carrier)}
+            )
             gap.start(at=self._resumes.time)
             if gap._is_open():
                 gap._record.attributes.update(self._turn.identity)

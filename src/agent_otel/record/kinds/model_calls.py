@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -118,7 +117,9 @@ class Model(Scope):
 
     def _reading(self) -> Accumulator:
         if self._accumulator is None:
-            self._accumulator = _streams().Accumulator(self._recorder.captures_all)
+            self._accumulator = _streams().Accumulator(
+                self._recorder.captures_all, self._turn.offset
+            )
         return self._accumulator
 
     def _returned(self, value: Any) -> Any:
@@ -140,7 +141,7 @@ class Model(Scope):
         peeked = any(not reader.has_finish_reason() for reader in readers)
         if wanted or (peeked and open_streams.has_agent(self)):
             open_streams.hold(self)
-            self._handed_on, self._left_at = wanted, time.time_ns()
+            self._handed_on, self._left_at = wanted, self._turn.now()
             self._stream_ended(None)  # Another thread may have finished it meanwhile.
         else:
             self._end(error)

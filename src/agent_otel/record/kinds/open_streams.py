@@ -46,7 +46,7 @@ class OpenStreams:
                 call._end_if_abandoned()
         if error is not None:
             return False
-        self.agent_left_at = time.time_ns() if at is None else checks.nanoseconds(at)
+        self.agent_left_at = agent._turn.now() if at is None else checks.nanoseconds(at)
         if is_outermost and (idle := [call for call in tuple(self.calls) if not call._handed_on]):
             _idle.update(dict.fromkeys(idle, time.monotonic()))
             if _timer is None or not _timer.is_alive():

@@ -45,19 +45,32 @@ class ApiSpan(Span):
         self.set_attributes({key: value})
 
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
-        self._apply(lambda: self._scope._annotate(self._structure(attributes)))
+        self._apply(lambda: self._scope._add(self._structure(attributes)))
 
     def add_event(
         self, name: str, attributes: Attributes = None, timestamp: int | None = None
     ) -> None:
-        self._apply(lambda: self._scope._event(name, self._structure(attributes), timestamp))
+        def add() -> None:
+            scope = self._scope
+            kept, structure, content = scope._recorder.classifier.event(
+                scope._clean.name(name), attributes
+            )
+            self._capture(content)
+            scope._event(kept, structure, timestamp)
+
+        self._apply(add)
 
     def add_link(self, context: SpanContext, attributes: Attributes = None) -> None:
         if origin := carriers.of_span_context(context):
             self._apply(lambda: self._scope._link(origin, self._structure(attributes)))
 
     def update_name(self, name: str) -> None:
-        self._apply(lambda: setattr(self._scope._record, "name", self._scope._clean.name(name)))
+        def rename() -> None:
+            scope = self._scope
+            kept = scope._recorder.classifier.name(scope._clean.name(name), attributes=scope._extra)
+            scope._record.name = kept or scope._record.name
+
+        self._apply(rename)
 
     def set_status(self, status: Status | StatusCode, description: str | None = None) -> None:
         if isinstance(status, Status):
@@ -83,12 +96,13 @@ class ApiSpan(Span):
         self._apply(lambda: self._scope._note_exception(exception))
 
     def _structure(self, attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
-        from agent_otel.privacy import classify
+        structure, content = self._scope._recorder.classifier.split(attributes)
+        self._capture(content)
+        return structure
 
-        structure, content = classify.split_given(attributes, self._scope._clean)
+    def _capture(self, content: Mapping[str, Any]) -> None:
         for key, value in content.items():
             self._scope._capture(key, value)
-        return structure
 
     def _apply(self, change: Any) -> None:
         if self._scope._is_open():

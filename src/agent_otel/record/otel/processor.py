@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, astuple, replace
@@ -16,7 +15,7 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.privacy import classify
-from agent_otel.record import context, runtime
+from agent_otel.record import clock, context, runtime
 from agent_otel.record.guard import report
 from agent_otel.record.propagation import carriers
 from agent_otel.record.runtime import Recorder
@@ -106,6 +105,9 @@ class OtherSpan:
         scope = context.scope_around(parent_context)
         in_trace = scope and scope.trace_id == trace.format_trace_id(span.context.trace_id)
         self.scope = scope if in_trace else None
+        # The SDK reads the wall clock, which may be set while the span or its turn is open.
+        self.offset = self.scope._turn.offset if self.scope else clock.offset()
+        self.skew = clock.skew(self.offset)
         self._KIND = _read(span, self.span_id)[0]
         self._totals: list[Any] | None = None
         self._calls: dict[Call, None] | None = None
@@ -211,11 +213,14 @@ def _start(span: ReadableSpan, other: OtherSpan) -> records.Start:
     ids, recorder = carriers.of_span_context(span.context), other.recorder
     assert ids is not None
     turn = other.scope._turn if other.scope else None
-    clean, scope = recorder.clean, span.instrumentation_scope
-    content: dict[str, Any] = {}
-    attributes = _structure(span.attributes, recorder, content)
+    classifier, scope = recorder.classifier, span.instrumentation_scope
+    attributes, content = classifier.split(span.attributes)
+    given = recorder.clean.name(span.name)
+    if (name := classifier.name(given, attributes=attributes)) is None:
+        content[classify.SPAN_NAME] = span.name
+        name = dialects.name_for(_read(span, "")[0], given, attributes)
     links = [
-        records.Link(to.trace_id, to.span_id, _structure(link.attributes, recorder, {}))
+        records.Link(to.trace_id, to.span_id, classifier.split(link.attributes)[0])
         for link in span.links
         if (to := carriers.of_span_context(link.context))
     ]
@@ -223,48 +228,39 @@ def _start(span: ReadableSpan, other: OtherSpan) -> records.Start:
         ids.trace_id,
         ids.span_id,
         other.parent_id,
-        classify.name(clean.name(span.name), clean),
-        int(span.start_time or 0),
+        name,
+        int(span.start_time or 0) + other.skew,
         {**turn.identity, **attributes} if turn else attributes,
         span.kind.value + 1,
         ids.flags,
         ids.trace_state,
         remote_parent=bool(span.parent and span.parent.is_remote),
         owner=turn.owner_under(recorder) if turn else None,
-        scope=(clean.name(scope.name), clean.name(scope.version or "")) if scope else ("", ""),
+        scope=classifier.scope(str(scope.name), str(scope.version or "")) if scope else ("", ""),
         links=links,
-        content=content or None,
+        content=classifier.kept(content) or None,
     )
 
 
 def _finished(span: ReadableSpan, other: OtherSpan) -> records.Span:
-    recorder = other.recorder
+    classifier, skew = other.recorder.classifier, clock.skew(other.offset)
     record = records.Span(
         **asdict(_start(span, other)),
-        end=int(span.end_time or 0),
+        end=int(span.end_time or 0) + skew,
         status=span.status.status_code.value,
         shared=span.kind in _LEAVES_THE_PROCESS and names.OPERATION not in (span.attributes or {}),
         dropped_attributes=span.dropped_attributes,
         dropped_events=span.dropped_events,
         dropped_links=span.dropped_links,
     )
-    content = record.content or {}
+    content: dict[str, Any] = {}
     for event in span.events:
-        details = _structure(event.attributes, recorder, content)
-        name = classify.name(recorder.clean.name(event.name), recorder.clean)
+        name, details, said = classifier.event(
+            other.recorder.clean.name(event.name), event.attributes
+        )
         record.events.append(records.Event(name, int(event.timestamp), details))
-    if span.status.description and recorder.captures_all:
-        content[classify.STATUS_MESSAGE] = recorder.clean.content(span.status.description)
-    record.content = content or None
+        content.update(said)
+    if span.status.description:
+        content[classify.STATUS_MESSAGE] = span.status.description
+    record.content = (record.content or {}) | classifier.kept(content) or None
     return record
-
-
-def _structure(
-    attributes: Mapping[str, Any] | None, recorder: Recorder, content: dict[str, Any]
-) -> dict[str, Any]:
-    """The attributes that are structure. The others go into `content`, if it is captured."""
-    clean = recorder.clean
-    structure, rest = classify.split_given(attributes, clean)
-    if recorder.captures_all:
-        content.update(classify.scrubbed(rest, clean))
-    return structure

@@ -9,6 +9,7 @@ from typing import Any
 from opentelemetry import trace
 
 from agent_otel import conventions as names
+from agent_otel.process import exits
 from agent_otel.record import runtime
 from agent_otel.record.otel import host
 from agent_otel.version import __version__
@@ -46,6 +47,7 @@ def host_tracer() -> trace.Tracer | None:
     provider = None if runtime.confine else host.provider()
     if provider is None:
         return None
+    exits.catch_stops()  # Its own exit hook would not run.
     if provider is not _checked[0]:
         from agent_otel.record.otel.processor import JournalProcessor
 

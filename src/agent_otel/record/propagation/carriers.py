@@ -1,12 +1,17 @@
 """A span's context as text, for queues, requests and child processes, and back again.
 
-The prompt and session ids travel in keys of their own. In baggage, HTTP instrumentation would
-send them to every third party that the harness calls.
+The propagators that `OTEL_PROPAGATORS` or the host chose write and read it. The prompt and session
+ids travel in keys of their own. In baggage, HTTP instrumentation would send them to every third
+party that the harness calls.
 """
 
+from __future__ import annotations
+
+import functools
 import os
-from collections.abc import Mapping
-from typing import Any
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -14,14 +19,21 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from agent_otel import conventions as names
+from agent_otel.notices import say_once
+
+if TYPE_CHECKING:
+    from opentelemetry.propagators.textmap import TextMapPropagator
 
 TRACEPARENT = "traceparent"
-TRACESTATE = "tracestate"
 PROMPT_ID = "agent-otel-prompt-id"
 SESSION_ID = "agent-otel-session-id"
 
 ID_VARIABLES = (names.ENV_PROMPT_ID, names.ENV_SESSION_ID)
 TRACE_VARIABLES = (names.ENV_TRACEPARENT, names.ENV_TRACESTATE)
+# Sampled, and random trace id. W3C has us clear the others.
+_KNOWN_FLAGS = 3
+
+Baggage = Mapping[str, object]
 
 
 class SpanRef(msgspec.Struct, gc=False):
@@ -45,23 +57,39 @@ class SpanRef(msgspec.Struct, gc=False):
             state,
         )
 
-    def traceparent(self) -> str:
-        return f"00-{self.trace_id}-{self.span_id}-{self.flags:02x}"
+    def carrier(self, context: Context) -> dict[str, str]:
+        """With the baggage of `context`. They are safe as HTTP headers and in MCP's `_meta`."""
+        fields = self._injected(_chosen(), context)
+        return fields and fields | self._ids()
 
-    def carrier(self) -> dict[str, str]:
-        """Keys and values that are safe as HTTP headers and in MCP's `_meta`."""
-        pairs = {
-            TRACEPARENT: self.traceparent(),
-            TRACESTATE: self.trace_state,
-            PROMPT_ID: quote(self.prompt_id or ""),
-            SESSION_ID: quote(self.session_id or ""),
-        }
-        return {key: value for key, value in pairs.items() if value}
+    def w3c_carrier(self) -> dict[str, str]:
+        """For storing, since it reads the same whatever the propagators are by then."""
+        return self._injected(_w3c(), Context()) | self._ids()
 
-    def variables(self) -> dict[str, str]:
-        values = (self.traceparent(), self.trace_state, self.prompt_id, self.session_id)
-        pairs = zip((*TRACE_VARIABLES, *ID_VARIABLES), values, strict=True)
-        return {key: value.replace("\0", "") for key, value in pairs if value}
+    def variables(self, context: Context) -> dict[str, str]:
+        """A child always gets `TRACEPARENT`, unless there are no propagators at all."""
+        if not (fields := self._injected(chosen := _chosen(), context)):
+            return {}
+        if TRACEPARENT not in chosen.fields:
+            fields |= self._injected(_w3c(), Context())
+        found = {_variable(field): value for field, value in fields.items()}
+        found |= zip(ID_VARIABLES, (self.prompt_id or "", self.session_id or ""), strict=True)
+        return {key: value.replace("\0", "") for key, value in found.items() if value}
+
+    def _ids(self) -> dict[str, str]:
+        ids = {PROMPT_ID: self.prompt_id, SESSION_ID: self.session_id}
+        return {key: quote(value) for key, value in ids.items() if value}
+
+    def _injected(self, propagator: TextMapPropagator, context: Context) -> dict[str, str]:
+        fields: dict[str, str] = {}
+        span = trace.NonRecordingSpan(self.span_context())
+        propagator.inject(fields, trace.set_span_in_context(span, context))
+        return fields
+
+
+def context_variables() -> set[str]:
+    """The variables that hold a trace's context."""
+    return {*TRACE_VARIABLES, *map(_variable, _chosen().fields)}
 
 
 def of_span_context(span: trace.SpanContext) -> SpanRef | None:
@@ -70,48 +98,147 @@ def of_span_context(span: trace.SpanContext) -> SpanRef | None:
     return SpanRef(
         trace.format_trace_id(span.trace_id),
         trace.format_span_id(span.span_id),
-        int(span.trace_flags),
+        span.trace_flags & _KNOWN_FLAGS,
         span.trace_state.to_header() if span.trace_state else "",
         span.is_remote,
     )
 
 
 def of_environment() -> SpanRef | None:
-    if not (traceparent := os.environ.get(names.ENV_TRACEPARENT)):
+    if not (os.environ.get(names.ENV_TRACEPARENT) or os.environ.get(names.ENV_PROPAGATORS)):
         return None
-    rest = (os.environ.get(name) for name in (names.ENV_TRACESTATE, *ID_VARIABLES))
-    return _parse(traceparent, *rest)
+    headers, chosen = _inherited(), _chosen()
+    origin = _parse(headers, chosen) or (_parse(headers, _w3c()) if chosen.fields else None)
+    if origin is not None:
+        origin.prompt_id, origin.session_id = (
+            os.environ.get(name) or None for name in ID_VARIABLES
+        )
+    return origin
 
 
 def of_carrier(carrier: Any) -> SpanRef | None:
     """Read headers, an environment, MCP's `_meta` or a bare `traceparent`. None if it has none."""
+    if isinstance(carrier, SpanRef):
+        return carrier
     if isinstance(carrier, str):
-        return _parse(carrier, None, None, None)
+        return of_w3c_carrier({TRACEPARENT: carrier})
     if isinstance(carrier, Context):
         carrier = trace.get_current_span(carrier)
     if isinstance(carrier, trace.Span):
         carrier = carrier.get_span_context()
     if isinstance(carrier, trace.SpanContext):
         return of_span_context(carrier)
+    if (pairs := _pairs(carrier)) is None:
+        raise TypeError("not a carrier")
+    return _parse(_Headers(pairs), _chosen())
+
+
+def of_w3c_carrier(carrier: Mapping[str, str]) -> SpanRef | None:
+    return _parse(_Headers(carrier.items()), _w3c())
+
+
+def baggage_in(context: Context) -> Baggage:
+    baggage = sys.modules.get("opentelemetry.baggage")  # Until it is loaded, nobody has set any.
+    return dict(baggage.get_all(context)) if baggage else {}
+
+
+def baggage_of(carrier: Any) -> Baggage:
+    """What a carrier brings, or with None, what this process was started with."""
+    if isinstance(carrier, Context):
+        return baggage_in(carrier)
+    if carrier is None:
+        headers = _inherited() if os.environ.get(names.ENV_BAGGAGE) else None
+    else:
+        headers = _Headers(pairs) if (pairs := _pairs(carrier)) else None
+    return baggage_in(headers.extracted(_chosen())) if headers else {}
+
+
+def with_baggage(context: Context, entries: Baggage) -> Context:
+    if entries:
+        from opentelemetry.baggage import set_baggage
+
+        for name, value in entries.items():
+            context = set_baggage(name, value, context)
+    return context
+
+
+class _Headers:
+    """Fields under names of any case or spelling. It is also the propagators' `Getter`."""
+
+    def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        self._lines: dict[str, list[str]] = {}
+        for key, given in pairs:
+            for value in given if isinstance(given, list | tuple) else [given]:
+                if isinstance(key, str | bytes) and isinstance(value, str | bytes):
+                    self._lines.setdefault(_field(key), []).append(os.fsdecode(value).strip())
+
+    def get(self, carrier: object, key: str) -> list[str] | None:
+        """Lines that repeat are one list. Two different `traceparent` lines are then none."""
+        lines = dict.fromkeys(filter(None, self._lines.get(_field(key), ())))
+        return [",".join(lines)] if lines else None
+
+    def keys(self, carrier: object) -> list[str]:
+        return list(self._lines)
+
+    def extracted(self, propagator: Any) -> Context:
+        context: Context = propagator.extract(self, Context(), self)
+        return context
+
+
+def _pairs(carrier: Any) -> list[tuple[Any, Any]] | None:
     if hasattr(type(carrier), "model_extra"):  # Pydantic keeps `_meta`'s free keys there.
         carrier = carrier.model_extra or {}
-    if not isinstance(carrier, Mapping) and not hasattr(type(carrier), "items"):
-        raise TypeError("not a carrier")
-    pairs = {
-        os.fsdecode(key).lower().replace("_", "-"): os.fsdecode(value)
-        for key, value in carrier.items()
-        if isinstance(key, str | bytes) and isinstance(value, str | bytes)
-    }
-    ids = (unquote(pairs.get(key, "")) for key in (PROMPT_ID, SESSION_ID))
-    return _parse(pairs.get(TRACEPARENT, ""), pairs.get(TRACESTATE), *ids)
+    if isinstance(carrier, Mapping) or hasattr(type(carrier), "items"):
+        return list(carrier.items())
+    # ASGI, Kafka and gRPC give their headers so.
+    is_list = isinstance(carrier, list | tuple)
+    fits = is_list and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in carrier)
+    return list(carrier) if fits else None
 
 
-def _parse(traceparent: str, tracestate: str | None, *ids: str | None) -> SpanRef | None:
+def _inherited() -> _Headers:
+    return _Headers((name, os.environ.get(name)) for name in context_variables())
+
+
+def _field(name: str | bytes) -> str:
+    return os.fsdecode(name).lower().replace("_", "-")
+
+
+def _variable(field: str) -> str:
+    return field.upper().replace("-", "_")
+
+
+def _parse(headers: _Headers, propagator: TextMapPropagator) -> SpanRef | None:
+    span = trace.get_current_span(headers.extracted(propagator))
+    if (origin := of_span_context(span.get_span_context())) is not None:
+        ids = (headers.get(None, key) for key in (PROMPT_ID, SESSION_ID))
+        origin.prompt_id, origin.session_id = (
+            unquote(found[0]) if found else None for found in ids
+        )
+    return origin
+
+
+def _chosen() -> TextMapPropagator:
+    """OpenTelemetry's global one is slow to load, so it is asked only if it may not be W3C's."""
+    if "opentelemetry.propagate" in sys.modules or os.environ.get(names.ENV_PROPAGATORS):
+        return _global_getter()()
+    return _w3c()
+
+
+@functools.cache
+def _global_getter() -> Callable[[], TextMapPropagator]:
+    try:
+        from opentelemetry.propagate import get_global_textmap
+    except Exception:
+        say_once(f"{names.ENV_PROPAGATORS} is ignored: it names one that is not installed.")
+        return _w3c
+    return get_global_textmap
+
+
+@functools.cache
+def _w3c() -> TextMapPropagator:
+    from opentelemetry.baggage.propagation import W3CBaggagePropagator
+    from opentelemetry.propagators.composite import CompositePropagator
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-    headers = {TRACEPARENT: traceparent.strip(), TRACESTATE: tracestate or ""}
-    context = TraceContextTextMapPropagator().extract(headers, Context())
-    origin = of_span_context(trace.get_current_span(context).get_span_context())
-    if origin is not None:
-        origin.prompt_id, origin.session_id = (value or None for value in ids)
-    return origin
+    return CompositePropagator([TraceContextTextMapPropagator(), W3CBaggagePropagator()])

@@ -14,7 +14,7 @@ from agent_otel.record import context, runtime
 from agent_otel.record.context import Activation
 from agent_otel.record.guard import report, wrong
 from agent_otel.record.propagation import carriers, parents
-from agent_otel.record.propagation.carriers import SpanRef
+from agent_otel.record.propagation.carriers import Baggage, SpanRef
 
 Work = TypeVar("Work")
 
@@ -25,11 +25,11 @@ def carrier() -> dict[str, str]:
     The other side passes it as `parent=`. It is empty outside any trace.
     """
     try:
-        origin = parents.outgoing(context.current())
+        origin = parents.outgoing(ambient := context.current())
+        return origin.carrier(ambient) if origin else {}
     except Exception as error:
         report("carrier()", error)
         return {}
-    return origin.carrier() if origin else {}
 
 
 def child_env(env: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -38,13 +38,13 @@ def child_env(env: Mapping[str, str] | None = None) -> dict[str, str]:
     try:
         recorder = runtime.recorder()
         if recorder.enabled:
-            _add_trace(result, parents.outgoing(context.current()), recorder.sink.child_variables())
+            _add_trace(result, context.current(), recorder.sink.child_variables())
     except Exception as error:
         report("a child's environment", error)
     return result
 
 
-def _add_trace(env: dict[Any, Any], origin: SpanRef | None, journal: dict[str, str]) -> None:
+def _add_trace(env: dict[Any, Any], ambient: Context, journal: dict[str, str]) -> None:
     """What we inherited is stale and is replaced. What the caller chose is kept."""
     as_bytes = isinstance(next(iter(env), ""), bytes)
 
@@ -55,11 +55,14 @@ def _add_trace(env: dict[Any, Any], origin: SpanRef | None, journal: dict[str, s
         value = os.fsdecode(env.get(key(name), ""))
         return value if value != os.environ.get(name, "") else None
 
-    wanted = {**journal, **(origin.variables() if origin else {})}
+    origin = parents.outgoing(ambient)
+    if context.activation_of(ambient) is None:
+        ambient = carriers.with_baggage(ambient, parents.baggage(None, ambient))
+    wanted = {**journal, **(origin.variables(ambient) if origin else {})}
     ours = [names.ENV_DIR, names.ENV_DESTINATION]
     traceparent = chosen(names.ENV_TRACEPARENT)
     if not traceparent:
-        ours += carriers.TRACE_VARIABLES
+        ours += carriers.context_variables() - (set() if origin else {names.ENV_BAGGAGE})
     if not traceparent or (origin and origin.trace_id in traceparent):
         ours += carriers.ID_VARIABLES
     for name in ours:
@@ -88,21 +91,26 @@ class Carried:
     def __reduce__(self) -> tuple[Any, ...]:
         recorder = runtime.recorder()
         variables = recorder.sink.child_variables() if recorder.enabled else {}
-        return _arrive, (self.__function, parents.outgoing(self.__inside), variables)
+        baggage = {key: str(value) for key, value in carriers.baggage_in(self.__inside).items()}
+        return _arrive, (self.__function, parents.outgoing(self.__inside), baggage, variables)
 
 
 context.boundaries.add(id(Carried.__call__.__code__))
 
 
 def _arrive(
-    function: Callable[..., Any], origin: SpanRef | None, variables: dict[str, str]
+    function: Callable[..., Any],
+    origin: SpanRef | None,
+    baggage: Baggage,
+    variables: dict[str, str],
 ) -> Carried:
     runtime.inherited_variables.update(variables)
+    outer = carriers.with_baggage(context.EMPTY, baggage)
     if origin is None:
-        return Carried(function, Activation(None, INVALID_SPAN, context.EMPTY).context())
+        return Carried(function, Activation(None, INVALID_SPAN, outer).context())
     origin.remote = True
     span = NonRecordingSpan(origin.span_context())
-    return Carried(function, Activation(None, span, context.EMPTY, origin).context())
+    return Carried(function, Activation(None, span, outer, origin).context())
 
 
 def bind(function_or_generator: Work) -> Work:

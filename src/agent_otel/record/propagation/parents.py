@@ -68,6 +68,14 @@ def ambient(context: Context, *, live_only: bool = False) -> Parentage:
     return None, carriers.of_environment()
 
 
+def baggage(parent: object, context: Context) -> carriers.Baggage:
+    """What `parent=` adds to the baggage of `context`, or else what the environment adds."""
+    if parent:
+        return carriers.baggage_of(parent)
+    inherited = {} if context.get(ACTIVATION) else carriers.baggage_of(None)
+    return inherited and {**inherited, **carriers.baggage_in(context)}
+
+
 def outgoing(context: Context) -> SpanRef | None:
     """The parent for work that is about to leave this process."""
     scope, origin = ambient(context)

@@ -5,16 +5,17 @@ imported are wrapped if and when it does, since importing them here would slow e
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from agent_otel.process.import_hook import when_imported
 from agent_otel.record import context, runtime
 from agent_otel.record.context import Activation, detached
 from agent_otel.record.otel.api_span import ThreadSpan
 from agent_otel.record.propagation import parents
 from agent_otel.record.propagation.explicit import Carried, child_env
-from agent_otel.record.propagation.import_hook import when_imported
 
 _POPEN_ENV_POSITION = 10
 _POOL_MAPS = ("map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
@@ -30,10 +31,15 @@ def install() -> None:
 
 @functools.cache
 def _install() -> None:
-    _advise("subprocess", "Popen", __init__=_spawn)
+    for module in ("subprocess", "gevent.subprocess"):
+        _advise(module, "Popen", __init__=_spawn)
     _advise("threading", "Thread", start=_start_thread)
     _advise("concurrent.futures.thread", "ThreadPoolExecutor", submit=_submit)
     _advise("concurrent.futures.process", "ProcessPoolExecutor", submit=_submit_to_process)
+    # joblib's pool outlives the turn that started it, and is fed from its futures' callbacks.
+    for loky in ("loky", "joblib.externals.loky"):
+        _advise(f"{loky}.process_executor", "ProcessPoolExecutor", submit=_submit_to_process)
+        _advise(f"{loky}._base", "Future", add_done_callback=_submit)
     _advise("multiprocessing.process", "BaseProcess", start=_start_process)
     submitting = dict.fromkeys(("apply_async", *_POOL_MAPS), _submit_to_process)
     _advise("multiprocessing.pool", "Pool", __init__=_start_workers, **submitting)
@@ -125,7 +131,13 @@ def _start_workers(
 
 
 def _submit(activation: Activation, original: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Another interpreter cannot load our compiled dependencies.
+    interpreters = sys.modules.get("concurrent.futures.interpreter")
+    if interpreters and isinstance(pool, interpreters.InterpreterPoolExecutor):
+        return _start_workers(activation, original, pool, *args, **kwargs)
     inside = context.snapshot()
+    if kwargs.get("callback") and original.__name__.endswith("_async"):
+        kwargs["callback"] = Carried(kwargs["callback"], inside)
     if args:
         args = (Carried(args[0], inside), *args[1:])
     elif "func" in kwargs:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR
+from agent_otel.record.clock import steady
 from agent_otel.record.guard import report
 from agent_otel.record.usage.providers.detect import shape_of
 from agent_otel.record.usage.response import Counts, ResponseParser, fields, label
@@ -24,7 +24,7 @@ class Reader:
 
     def __init__(self, accumulator: Accumulator) -> None:
         self._answers = accumulator.answers
-        self._keeps_text = accumulator.keeps_text
+        self._keeps_text, self._offset = accumulator.keeps_text, accumulator.offset
         self._helpers: list[Any] = []
         self.answer: ResponseParser | None = None
         self.streamed = False
@@ -34,7 +34,7 @@ class Reader:
         self.first_at = self.last_at = 0
 
     def chunk(self, chunk: Any) -> None:
-        self.last_at = now = time.time_ns()
+        self.last_at = now = steady() + self._offset
         self.first_at = self.first_at or now
         try:
             answer = None if self._unwraps else self.answer
@@ -77,8 +77,8 @@ class Reader:
 
 
 class Accumulator:
-    def __init__(self, keeps_text: bool) -> None:
-        self.keeps_text = keeps_text
+    def __init__(self, keeps_text: bool, offset: int) -> None:
+        self.keeps_text, self.offset = keeps_text, offset
         self.answers: list[ResponseParser] = []
         # The first takes what `record()` is given and what a decorated generator yields.
         self.readers = [Reader(self)]

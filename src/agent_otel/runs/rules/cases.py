@@ -141,15 +141,8 @@ def _differs(column: str, key: str, value: Any) -> str:
     return f"attr({column}, {quoted(key)}) IS DISTINCT FROM {quoted(text)}"
 
 
-class _WholeText(Cleaner):
-    """A task or a criterion may be longer than a name."""
-
-    def name(self, value: object) -> str:
-        return self.text(str(value), ATTRIBUTE_LENGTH)
-
-
 def _scrubbed(text: str) -> str:
-    return classify.name(text, _WholeText())
+    return Cleaner().text(classify.without_addresses(text), ATTRIBUTE_LENGTH)
 
 
 def _pairs(fields: dict[str, Any]) -> Iterator[str]:
