@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from agent_otel.cli.running.child import batch_command_line
 from agent_otel.journal import locks
 from support.delivery import harness
 from support.processes import cli, run
@@ -16,13 +17,22 @@ windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows
 
 @windows_only
 @pytest.mark.parametrize(
-    "word", ["R&D", "a|b", "<a>b", "a^b", 'say "x&y"', "%OS%", "100%", "a b\\", "", "(a);b=c,!d!"]
+    "word", ["R&D", "a|b", "<a>b", "a^b", 'say "x&y"', "a b\\", "", "(a);b=c,!d!"]
 )
 def test_an_argument_passes_through_a_batch_file_as_text(tmp_path, word):
     (tmp_path / "words.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
     (tmp_path / "my agent.cmd").write_text(f'@"{sys.executable}" "%~dp0words.py" %*\n')
     done = cli("run", "--", tmp_path / "my agent.cmd", word, "next", cwd=tmp_path)
     assert json.loads(done.stdout) == [word, "next"]
+
+
+@windows_only
+@pytest.mark.parametrize("word", ["%OS%", "100%"])
+def test_the_shell_expands_no_variable_in_an_argument(word):
+    """Not through a batch file, as Wine's shell expands what `%*` gives a second time."""
+    words = [sys.executable, "-c", "import sys; print(sys.argv[1])", word]
+    line = batch_command_line(words, os.environ["COMSPEC"])
+    assert subprocess.run(line, capture_output=True, text=True).stdout == word + "\n"
 
 
 @windows_only

@@ -39,6 +39,20 @@ def test_a_backlog_waits_for_its_own_key(tmp_path, journal, collector, first, se
     assert keys_of(collector) >= {(own or None, "step first"), (own or None, "step child-0")}
 
 
+def test_a_child_that_lacks_its_parents_key_leaves_sending_to_it(tmp_path, collector):
+    child = harness(tmp_path, "steps(1)", "child.py")
+    source = f"""
+        agent_otel.configure(headers={{"x-api-key": "given-in-code"}})
+        with agent_trace.interaction():
+            subprocess.run({child!r})
+        """
+    assert run(harness(tmp_path, source), collector.env()).stderr == ""
+    assert keys_of(collector) == {
+        ("given-in-code", "interaction"),
+        ("given-in-code", "step work-0"),
+    }
+
+
 def test_what_a_wrong_key_left_goes_with_the_command_that_the_notice_names(tmp_path, collector):
     collector.respond = lambda request: Reply(401 if "wrong" in str(request.headers) else 200)
     said = run(harness(tmp_path, "turn()"), {**collector.env(), **key("wrong")}).stderr

@@ -329,17 +329,19 @@ def test_a_process_that_cannot_reach_its_folder_sends_from_memory(tmp_path, coll
         agent_otel.configure(journal=False)
         turn(0)
         agent_trace.flush()  # The next user may not be able to read our modules.
-        import agent_otel.export.housekeeping
+
         start = lambda: (agent_otel.configure(), turn(4))
         drop = lambda: os.setuid(65534)
         {steps}
         turn(4)
         report(flushed=agent_trace.flush())
+        turn(4)
         """
     tmp_path.chmod(0o700)
     facts = reported(harness(tmp_path, source), collector.env())
     assert (facts["flushed"], facts["journal"]) == (True, "memory")
-    assert_whole(collector.spans, 11)
+    assert facts["stderr"].count("\n") == 1
+    assert_whole(collector.spans, 16)
 
 
 @posix_only

@@ -120,6 +120,7 @@ def test_it_reaches_no_journal_wire_or_page(tmp_path, journal, collector, way, s
         command = ("run", "--", sys.executable, "-c", POSTING)
         cli(*command, env=switch, input=json.dumps(document(items)))
         cli("ship", "--local", env=sending)
+        source = [spans.TRACE]
     else:
         source = [spans.write_lines(tmp_path / "trace.json", [document(items)])]
         cli("ship", *source, env=sending)
@@ -127,7 +128,7 @@ def test_it_reaches_no_journal_wire_or_page(tmp_path, journal, collector, way, s
     views += (["audit", "--json"], ["audit", "--portable", "-"])
     places = {" ".join(view): cli(view[0], *source, *view[1:], env=switch).stdout for view in views}
     places["wire"] = repr([request.items for request in collector.requests])
-    places["journal"] = "" if source else journal_bytes(journal).decode()
+    places["journal"] = "" if way == "file" else journal_bytes(journal).decode()
 
     assert len(collector.spans) >= len(items)
     spellings = [*MARKS, ascii(MARKS[1])[1:-1], f"&#{ord(MARKS[1][0])};"]

@@ -63,10 +63,12 @@ class TidySchedule:
             return True
 
     def _tidy(self, deadline: float = float("inf")) -> None:
-        with importing():
-            from agent_otel.export.housekeeping import tidy
-
+        if not os.access(self._settings.folder, os.X_OK):
+            return  # This process has dropped its privileges.
         try:
+            with importing():
+                from agent_otel.export.housekeeping import tidy
+
             tidy(self._settings, self._accepts, deadline)
-        except OSError as error:
+        except (OSError, ImportError) as error:
             say_once(f"the journal's limits could not be applied: {error}", "tidy")

@@ -270,6 +270,16 @@ def for_children(
     return "_".join(f"{key}-{value}" for key, value in entries.items())
 
 
+def lacks_parents_key(target: Target, inherited: Mapping[str, str]) -> bool:
+    """Whether a child knows its parent's endpoint but not the key, and so leaves sending to it."""
+    parents = inherited.get(f"{target.signal}key", _NO_CREDENTIALS)
+    return (
+        inherited.get(target.signal) == target.destination
+        and parents not in (_NO_CREDENTIALS, SIDECAR)
+        and target.credentials() == _NO_CREDENTIALS
+    )
+
+
 def inherited(text: str) -> dict[str, str]:
     """The inverse of `for_children`. Entries become file names: only letters and digits pass."""
     entries = {key: value for key, _, value in (e.partition("-") for e in text.split("_"))}

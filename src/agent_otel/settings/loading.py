@@ -42,10 +42,11 @@ def load(environ: Mapping[str, str] = os.environ, **arguments: object) -> Settin
     )
     found["resource"] = _resource(stated, given)
 
-    own = {s: target for s in SIGNALS if (target := endpoints.load(variables, s, *connection))}
     inherited: dict[str, str] = variables.get(
         "destination", endpoints.inherited, {}, names.ENV_DESTINATION
     )
+    targets = filter(None, (endpoints.load(variables, s, *connection) for s in SIGNALS))
+    own = {to.signal: to for to in targets if not endpoints.lacks_parents_key(to, inherited)}
     chosen = {signal: endpoints.exporters(variables, signal) for signal in SIGNALS}
     destinations, credentials = _destinations(chosen, own, inherited, found.get("export"))
     logs_on = endpoints.is_on("logs", chosen["logs"])

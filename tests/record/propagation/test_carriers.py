@@ -38,6 +38,14 @@ def test_lines_of_state_and_of_baggage_are_joined(passed_on):
     assert (carrier["tracestate"], carrier["baggage"]) == ("a=1,b=2", "c=3,d=4")
 
 
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [("a=1,a=2", "a=1"), ("a@=1,b@c@d=2", "a@=1,b@c@d=2"), ("a=1,B=2", None), ("a=1,b=", None)],
+)
+def test_state_follows_the_second_levels_grammar(passed_on, given, kept):
+    assert passed_on(("traceparent", PARENT), ("tracestate", given)).get("tracestate") == kept
+
+
 def test_two_parents_start_a_new_trace(passed_on):
     carrier = passed_on(("traceparent", PARENT.replace("b7", "c7")), ("traceparent", PARENT))
     assert TRACE not in carrier["traceparent"]

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 import msgspec
+from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.context import Context
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from opentelemetry.propagators.textmap import TextMapPropagator
 
 TRACEPARENT = "traceparent"
+TRACESTATE = "tracestate"
 PROMPT_ID = "agent-otel-prompt-id"
 SESSION_ID = "agent-otel-session-id"
 
@@ -32,6 +35,9 @@ ID_VARIABLES = (names.ENV_PROMPT_ID, names.ENV_SESSION_ID)
 TRACE_VARIABLES = (names.ENV_TRACEPARENT, names.ENV_TRACESTATE)
 # Sampled, and random trace id. W3C has us clear the others.
 _KNOWN_FLAGS = 3
+# Level 2's grammar. OpenTelemetry's own reader knows level 1's, and drops a state that is newer.
+_MEMBER = r"([a-z0-9][a-z0-9_*/@-]{0,255})=([\x20-\x2b\x2d-\x3c\x3e-\x7e]{1,256})"
+_MOST_MEMBERS = 32
 
 Baggage = Mapping[str, object]
 
@@ -82,8 +88,10 @@ class SpanRef(msgspec.Struct, gc=False):
 
     def _injected(self, propagator: TextMapPropagator, context: Context) -> dict[str, str]:
         fields: dict[str, str] = {}
-        span = trace.NonRecordingSpan(self.span_context())
+        span = trace.NonRecordingSpan(replace(self, trace_state="").span_context())
         propagator.inject(fields, trace.set_span_in_context(span, context))
+        if self.trace_state and TRACEPARENT in fields:
+            fields[TRACESTATE] = self.trace_state
         return fields
 
 
@@ -173,9 +181,11 @@ class _Headers:
                     self._lines.setdefault(_field(key), []).append(os.fsdecode(value).strip())
 
     def get(self, carrier: object, key: str) -> list[str] | None:
+        return [text] if key != TRACESTATE and (text := self.text(key)) else None
+
+    def text(self, key: str) -> str:
         """Lines that repeat are one list. Two different `traceparent` lines are then none."""
-        lines = dict.fromkeys(filter(None, self._lines.get(_field(key), ())))
-        return [",".join(lines)] if lines else None
+        return ",".join(dict.fromkeys(filter(None, self._lines.get(_field(key), ()))))
 
     def keys(self, carrier: object) -> list[str]:
         return list(self._lines)
@@ -211,11 +221,21 @@ def _variable(field: str) -> str:
 def _parse(headers: _Headers, propagator: TextMapPropagator) -> SpanRef | None:
     span = trace.get_current_span(headers.extracted(propagator))
     if (origin := of_span_context(span.get_span_context())) is not None:
-        ids = (headers.get(None, key) for key in (PROMPT_ID, SESSION_ID))
-        origin.prompt_id, origin.session_id = (
-            unquote(found[0]) if found else None for found in ids
-        )
+        origin.prompt_id = unquote(headers.text(PROMPT_ID)) or None
+        origin.session_id = unquote(headers.text(SESSION_ID)) or None
+        if TRACESTATE in propagator.fields and origin.trace_id in headers.text(TRACEPARENT):
+            origin.trace_state = _trace_state(headers.text(TRACESTATE))
     return origin
+
+
+def _trace_state(header: str) -> str:
+    """The first member for each key, or nothing if any is malformed."""
+    members: dict[str, str] = {}
+    for member in filter(None, (part.strip(" \t") for part in header.split(","))):
+        if not (match := re.fullmatch(_MEMBER, member)):
+            return ""
+        members.setdefault(match[1], member)
+    return ",".join(members.values()) if len(members) <= _MOST_MEMBERS else ""
 
 
 def _chosen() -> TextMapPropagator:
