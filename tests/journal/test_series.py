@@ -81,7 +81,7 @@ def test_expiry_removes_only_old_content_and_moves_nothing(records, cutoff):
 def test_a_series_is_read_past_a_missing_file(tmp_path):
     records = [Log("event", time, {}) for time in range(5)]
     series = written(tmp_path, records, file_bytes=1)
-    sorted(tmp_path.glob("*.jsonl"))[2].unlink()
+    next(file for file in tmp_path.glob("*.jsonl") if b'"time":2' in file.read_bytes()).unlink()
     assert records_of(series) == records[:2] + records[3:]
 
 

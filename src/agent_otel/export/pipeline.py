@@ -76,7 +76,7 @@ class Pipeline:
     def __init__(self, settings: Settings, before_exit: Callable[[], None]) -> None:
         self.settings = settings
         self._before_exit = before_exit
-        self._exiting = False
+        self._exiting, self._may_be_late = False, exits.under_way()
         self._finished_at, self._hurried_at = -1, 1
         self._closed = False
         self._tidying = TidySchedule(settings, self._accepts)
@@ -116,8 +116,8 @@ class Pipeline:
         """Called after the outermost span of a turn has been written."""
         if self._delivery and self.settings.export == "sync" and not self._exiting:
             self._delivery.send_now(0 if exits.in_finaliser() else self.settings.exit_timeout)
-        elif not self._exiting and exits.under_way():
-            # The host's own exit hook ran this turn, perhaps after ours had finished.
+        elif self._may_be_late and not self._exiting and exits.under_way():
+            # The host's own exit hook ran this turn, and ours will not run after it.
             self._leave(self.settings.exit_timeout)
 
     def flush(self, timeout: float) -> bool:
@@ -161,7 +161,7 @@ class Pipeline:
         locks.release_inherited()
 
     def _finish(self) -> None:
-        self._exiting = True
+        self._exiting = self._may_be_late = True
         with contextlib.suppress(Exception):  # Spans that stay open are recovered as after a crash.
             self._before_exit()
         # A pool tells its workers to leave and terminates them at once. One that was killed

@@ -12,6 +12,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
+from os import lseek
 from pathlib import Path
 from time import monotonic
 
@@ -61,8 +62,7 @@ class Writer:
         self.memory = {1: bytearray(encode(header) + b"\n")}
         # Why the newest records are in memory, or None while they reach the disk.
         self.trouble: str | None = SWITCHED_OFF
-        self.spans = 0
-        self.exportable_spans = 0
+        self.spans = self._withheld = 0
         # Each is called once, after the next record.
         self.listeners: set[Callable[[], None]] = set()
         self._logs = 0
@@ -71,15 +71,15 @@ class Writer:
         self._on_upkeep = on_upkeep
         self._lock = threading.RLock()
         self._tail: bytearray | None = self.memory[1]
-        self._file: Descriptor | None = None
-        # Where our last write left the file. Any other place means that it may not be our file.
-        self._offset = 0
+        self._file = descriptors.NONE
+
         # The first line of each span that has not ended, oldest first.
         self._open: dict[str, bytes] = {}
         self._alive: Hold | None = None
         self._in_upkeep = False
         self._earlier_bytes = 0
-        self._size = 0
+        # Of the latest segment. A descriptor at any other place may not be our file's.
+        self._size = len(self.memory[1])
         self._limit = MEMORY_SEGMENT_BYTES
         self._next_check = monotonic() + CHECK_SECONDS
         self._next_retry = 0.0
@@ -90,41 +90,55 @@ class Writer:
         return self._earlier_bytes + self._size
 
     @property
+    def exportable_spans(self) -> int:
+        return self.spans - self._withheld
+
+    @property
     def has_files(self) -> bool:
         return self._alive is not None and self.trouble is not DELETED
 
     def write(self, record: Record) -> None:
         line = encode_lines((record,))
         with self._lock:
-            if self._size > self._limit or monotonic() > self._next_check:
-                self._upkeep(writing=True)
-            if type(record) is Start:
-                self._open[record.span_id] = line
-            elif type(record) is Span:
+            if type(record) is Span:
+                if self._size > self._limit:
+                    self._upkeep(writing=True)
                 self._open.pop(record.span_id, None)
                 self.spans += 1
-                self.exportable_spans += exportable(record)
-            elif type(record) is Log:
-                self._logs += 1
-            self._size += (length := len(line))
-            if self._tail is not None:
-                self._tail += line
-            elif self._file is not None:
-                try:
-                    try:  # This costs a fifth of asking which file it is.
-                        in_place = os.lseek(self._file.number, 0, 1) == self._offset
-                    except OSError:
-                        in_place = False
-                    number = self._file.number if in_place else self._own_file()
-                    self._offset += length
-                    if (written := os.write(number, line)) < length:
-                        _write_all(number, line[written:])
-                except OSError as error:
-                    self._fail(error)
-                    self._continue_in_memory(record).extend(line)
+                if not exportable(record):
+                    self._withheld += 1
+            else:
+                if self._size > self._limit or monotonic() > self._next_check:
+                    self._upkeep(writing=True)
+                if type(record) is Start:
+                    self._open[record.span_id] = line
+                elif type(record) is Log:
+                    self._logs += 1
+            written = 0
+            try:
+                # This costs a fifth of asking which file it is.
+                if self._tail is None and lseek(self._file.number, 0, 1) == self._size:
+                    written = os.write(self._file.number, line)
+                    self._size += written
+            except OSError:
+                pass
+            if written < len(line):
+                self._write_rest(record, line, written)
         while self.listeners:
             with contextlib.suppress(KeyError):  # Another thread took the last one.
                 self.listeners.pop()()
+
+    def _write_rest(self, record: Record, line: bytes, written: int) -> None:
+        if self._tail is None:
+            try:
+                _write_all(self._own_file(), line[written:])
+                self._size += len(line) - written
+                return
+            except OSError as error:
+                self._fail(error)
+                self._tail = self._continue_in_memory(record)
+        self._tail += line
+        self._size += len(line)
 
     def upkeep_if_free(self) -> None:
         """For a worker, which the lock's holder may be waiting for in a signal handler."""
@@ -136,7 +150,7 @@ class Writer:
 
     def look_alive(self) -> None:
         """A child is about to start, and would take us for dead if the host had closed our lock."""
-        if self._file is not None and not self._file.is_ours():
+        if self._tail is None and not self._file.is_ours():
             self.upkeep_if_free()
 
     def secure(self) -> None:
@@ -157,8 +171,7 @@ class Writer:
         self._on_disk = False
         if self._tail is None:
             self._tail = bytearray()
-        if self._file is not None:
-            self._file.close()
+        self._file.close()
         if self._alive is not None:
             self._alive.release()
 
@@ -198,19 +211,19 @@ class Writer:
                 return
             self._claim()
             if self._size > self._limit:
-                self._create(self.sequence + 1, self._opening(self._file_bytes))
-                self._advance()
+                self._create(self.sequence + 1, opening := self._opening(self._file_bytes))
+                self._advance(len(opening))
         except OSError as error:
             self._fail(error)
             self._continue_in_memory()
 
     def _own_file(self) -> int:
         """The descriptor of the latest file, opened again if the host has closed it."""
-        if self._file is None or not self._file.is_ours():
+        if not self._file.is_ours():
             self._file = descriptors.kept(os.open(self._path(self.sequence), _APPEND))
             mark_in_use(self._file.number)
             self._claim()
-        self._offset = os.lseek(self._file.number, 0, os.SEEK_END)
+        self._size = lseek(self._file.number, 0, os.SEEK_END)
         return self._file.number
 
     def _can_be_read(self) -> bool:
@@ -233,7 +246,7 @@ class Writer:
                 written = len(segment)
                 self._create(sequence, bytes(segment[:written]))
                 if segment is self._tail:
-                    _write_all(self._own_file(), bytes(segment[written:]))
+                    _write_all(self._file.number, bytes(segment[written:]))
                     self._tail, self.trouble, self._limit = None, None, self._file_bytes
                 del self.memory[sequence]
         except OSError as error:
@@ -242,7 +255,7 @@ class Writer:
     def _continue_in_memory(self, counted: Record | None = None) -> bytearray:
         segment = self._tail = bytearray(self._opening(MEMORY_SEGMENT_BYTES, counted))
         self.memory[self.sequence + 1] = segment
-        self._advance()
+        self._advance(len(segment))
         self._limit = MEMORY_SEGMENT_BYTES
         # With the journal off and no destination, nothing will ever read these.
         wanted = self._on_disk or self.header.destinations
@@ -250,10 +263,10 @@ class Writer:
             del self.memory[min(self.memory)]
         return segment
 
-    def _advance(self) -> None:
+    def _advance(self, size: int) -> None:
         self.sequence += 1
         self._earlier_bytes += self._size
-        self._size = 0
+        self._size = size
 
     def _fail(self, error: OSError) -> None:
         self.trouble = f"{self.folder} cannot be written: {error.strerror or error}"
@@ -315,7 +328,7 @@ class Writer:
             os.close(descriptor)
             path.unlink()
             raise
-        if self._file is not None and self._file.is_ours():
+        if self._file.is_ours():
             # An interrupted `write` may hold the old number, which must never name another file.
             self._file = Descriptor(os.dup2(descriptor, self._file.number, inheritable=False))
             os.close(descriptor)

@@ -16,11 +16,11 @@ _HIGH = 40
 class Descriptor:
     def __init__(self, number: int) -> None:
         self.number = number
-        self._file = os.fstat(number)
+        self._file = os.fstat(number) if number >= 0 else None
 
     def is_ours(self) -> bool:
         try:
-            return os.path.samestat(os.fstat(self.number), self._file)
+            return self._file is not None and os.path.samestat(os.fstat(self.number), self._file)
         except OSError:
             return False
 
@@ -28,6 +28,9 @@ class Descriptor:
         is_ours, number, self.number = self.is_ours(), self.number, -1
         if is_ours:
             os.close(number)
+
+
+NONE = Descriptor(-1)
 
 
 def kept(number: int) -> Descriptor:

@@ -73,7 +73,7 @@ def is_worker(*, of_pool: bool = False) -> bool:
 def under_way() -> bool:
     """Whether the caller is an exit hook. One that is registered now would never run."""
     main = threading.main_thread()
-    return threading.current_thread() is main and not main.is_alive()
+    return threading.get_ident() == main.ident and not main.is_alive()
 
 
 def in_finaliser() -> bool:

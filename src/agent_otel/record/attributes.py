@@ -47,6 +47,9 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
     # The first word of the span's name, if that is not the kind.
     _TITLE: ClassVar[str | None] = None
 
+    # Its title, span kind and first attributes. Code that all kinds share looks things up slowly.
+    _FIXED: ClassVar[tuple[str, int, dict[str, Any]]]
+
     _recorder: Recorder = UNSET
     _clean: Cleaner = UNSET
     _record: Span = UNSET
@@ -89,7 +92,7 @@ class SpanData(msgspec.Struct, eq=False, weakref=True, kw_only=True):
         if name is not None:
             record = self._record
             record.attributes[key] = label = self._clean.name(name)
-            record.name = f"{self._TITLE or self._KIND} {label}"
+            record.name = f"{self._FIXED[0]} {label}"
 
     def _set(self, key: str, value: object) -> None:
         """Set an attribute of ours to a value that needs no cleaning. None sets nothing."""

@@ -40,6 +40,8 @@ _TEST_RUNNERS = ("pytest", "pluggy")
 # Past so many generators with an open block, walking the stack is quicker than asking each.
 _FEW = 32
 
+# The context variable behind `attach`, once a token has shown it. Using it saves four calls a span.
+_variable: Any = None
 # The ids of the code that runs its callee in a context of its own, whatever is above it.
 boundaries: set[int] = set()
 # The open blocks of each generator, by the id of its frame.
@@ -73,31 +75,34 @@ class Activation(msgspec.Struct, eq=False):
         code = caller.f_code
         if code.co_flags & GENERATOR or code.co_name in _ENTERING:
             self._watch(caller)
-        self.token = attach(Context({**self.outer, SPAN: self.span, ACTIVATION: self}))
+        inside = Context({**self.outer, SPAN: self.span, ACTIVATION: self})
+        self.token = _variable.set(inside) if _variable else _attach(inside)
 
     def leave(self) -> None:
-        token, self.token = self.token, None
-        # OTEL_PYTHON_CONTEXT may name a runtime with tokens of its own.
-        variable = token.var if type(token) is Token else None
-        innermost = (variable.get() if variable else get_current()).get(ACTIVATION) is self
+        innermost = (_variable.get() if _variable else get_current()).get(ACTIVATION) is self
         if self.frame:
-            self.abandoned, self.held = True, None
-            blocks = _generator_blocks[self.frame]
-            blocks.remove(self)
-            if not blocks:
-                del _generator_blocks[self.frame]
+            self._unwatch()
             if not innermost:  # What is current belongs to the consumer.
+                self.token = None
                 return
         try:
             # `detach` would log an error where `reset` raises.
-            variable.reset(token) if variable else detach(token)
+            _variable.reset(self.token) if _variable else detach(self.token)
         except ValueError:
             innermost = False
+        self.token = None
         if not innermost:
             self.abandoned = True
         elif not self.frame:
             # Nobody will look past it, and turns that each start the next would form a chain.
             self.outer = EMPTY
+
+    def _unwatch(self) -> None:
+        self.abandoned, self.held = True, None
+        blocks = _generator_blocks[self.frame]
+        blocks.remove(self)
+        if not blocks:
+            del _generator_blocks[self.frame]
 
     def _watch(self, caller: FrameType) -> None:
         frame: FrameType | None = caller
@@ -124,13 +129,21 @@ class Activation(msgspec.Struct, eq=False):
         )
 
 
+def _attach(context: Context) -> object:
+    global _variable
+    token = attach(context)
+    # OTEL_PYTHON_CONTEXT may name a runtime with tokens of its own.
+    _variable = token.var if type(token) is Token else None
+    return token
+
+
 def activation_of(context: Context) -> Activation | None:
     return cast("Activation | None", context.get(ACTIVATION))
 
 
 def current() -> Context:
     """The context that the calling code should see."""
-    context = get_current()
+    context: Context = _variable.get(EMPTY) if _variable else get_current()
     activation: Any = context.get(ACTIVATION)
     if not _generator_blocks and (
         activation is None or not (activation.abandoned or activation.leased)

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
+from agent_otel.conventions import ENV_BAGGAGE
 from agent_otel.export.pipeline import Health, Pipeline
 from agent_otel.journal.records import Record
 from agent_otel.privacy.cleaner import Cleaner
@@ -51,6 +52,7 @@ class Recorder:
         self.captures_all = settings.content.may_keep()
         self.open: dict[str, Scope | weakref.ref[Scope]] = {}
         self._span_ids: list[str] = []
+        self.inherited_baggage = ENV_BAGGAGE in os.environ
         self.retired = False
         # It belongs to the process that forked this one.
         self.inherited = False

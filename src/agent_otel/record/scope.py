@@ -13,16 +13,17 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Span
 
 from agent_otel import conventions as names
 from agent_otel.journal import records
+from agent_otel.journal.records import FLAG_SAMPLED
 from agent_otel.record import checks, clock, context, exceptions, runtime
 from agent_otel.record.attributes import SpanData
 from agent_otel.record.clock import steady
-from agent_otel.record.context import Activation, Block
+from agent_otel.record.context import ACTIVATION, SPAN, Activation, Block
 from agent_otel.record.guard import UsageError, recover, report
 from agent_otel.record.otel import host, provider
 from agent_otel.record.otel.api_span import ApiSpan
@@ -74,7 +75,7 @@ class Scope(SpanData):
     _SPAN_KIND: ClassVar[int] = records.KIND_INTERNAL
     # Whether a decorated function lends its name when the opener was given none.
     _NAMED: ClassVar[bool] = True
-    # Whether the harness may act on the handle's answers, so that it needs them when disabled.
+
     _ANSWERS: ClassVar[bool] = False
     _MAY_BE_A_CALL: ClassVar[bool] = False
 
@@ -93,6 +94,11 @@ class Scope(SpanData):
     _baggage: carriers.Baggage | None = None
     _activation: Activation | DisabledTurn | None = None
     _finaliser: _Finaliser | None = None
+
+    def __init_subclass__(cls) -> None:
+        if kind := getattr(cls, "_KIND", None):
+            operation = {names.OPERATION: cls._OPERATION} if cls._OPERATION else {}
+            cls._FIXED = (cls._TITLE or kind, cls._SPAN_KIND, {names.KIND: kind, **operation})
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.span_id or 'not recording'}>"
@@ -118,7 +124,9 @@ class Scope(SpanData):
             return self._span
         if self._record is None:
             return INVALID_SPAN
-        return self._activation.span if isinstance(self._activation, Activation) else ApiSpan(self)
+        return (
+            self._activation.span if isinstance(self._activation, Activation) else ApiSpan.of(self)
+        )
 
     def start(self, *, at: checks.Moment | None = None) -> Self:
         """Start without becoming current. Children name it with `parent=`, or run in `use()`."""
@@ -186,23 +194,22 @@ class Scope(SpanData):
         self._set(names.ERROR_CONFIDENCE, checks.number("confidence", confidence, 0, 1))
         self._label(names.ERROR_ACTION, action)
 
-    def __enter__(self) -> Self:
+    def __enter__(self, _depth: int = 1) -> Self:
         recorder = runtime.active
-        if recorder is None or recorder.enabled:
-            if (state := self._state) != NEW and (state == ENDED or self._activation is not None):
-                report("a block", UsageError("a span is entered once; call the opener again"))
-                return self
-            ambient = context.current()
-        elif self._ANSWERS:
-            ambient, state = context.EMPTY, self._state
-        else:
+        if recorder is not None and not recorder.enabled:
             self._state = OFF
             return self
         activation: Activation | DisabledTurn | None
-        activation = self._start(ambient, None) if state == NEW else None
-        self._activation = activation = activation or self._begin(ambient)
+        if self._state == NEW:
+            activation = self._start(context.current(), None) or self._begin(context.EMPTY)
+        elif self._state == ENDED or self._activation is not None:
+            report("a block", UsageError("a span is entered once; call the opener again"))
+            return self
+        else:
+            activation = self._begin(context.current())
         if activation is not None:
-            activation.enter(sys._getframe(1))
+            self._activation = activation
+            activation.enter(sys._getframe(_depth))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -249,7 +256,7 @@ class Scope(SpanData):
         """The interaction has its ids, and is about to be written as started."""
 
     def _start_disabled(self) -> None:
-        """Recording is off, but a scope that `_ANSWERS` must still give right answers."""
+        """Recording is off, but an `Answering` scope must still give right answers."""
 
     def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
         """The decorated function is about to run with these arguments."""
@@ -264,8 +271,8 @@ class Scope(SpanData):
     def _ending(self) -> None:
         """The record has its end time and status, and is about to be written."""
 
-    def _ended(self) -> None:
-        """The record has been written."""
+    def _audit(self) -> None:
+        """The record has been written, and audit events are wanted."""
 
     # Starting
 
@@ -277,11 +284,10 @@ class Scope(SpanData):
             return None if self._turn is None else DisabledTurn(self._turn)
         if self._baggage:
             ambient = carriers.with_baggage(ambient, self._baggage)
-        return Activation(self, self._span or ApiSpan(self), ambient)
+        return Activation(self, self._span or ApiSpan.of(self), ambient)
 
     def _start(self, ambient: Context, at: checks.Moment | None) -> Activation | None:
         """Return what would make the span current, if it has started."""
-        kind = self._KIND
         try:
             self._recorder = recorder = runtime.active or runtime.recorder()
             if not recorder.enabled:
@@ -289,40 +295,26 @@ class Scope(SpanData):
                 self._start_disabled()
                 return None
             self._clean, common = recorder.clean, self._common
-            above: Any = ambient.get(context.ACTIVATION)
-            parent = above and above.span is ambient.get(context.SPAN) and above.scope
-            if parent and not common and kind != "interaction":  # The usual case, without a call.
-                origin, turn = parent._ref, parent._turn
+            title, span_kind, attributes = self._FIXED
+            above: Any = ambient.get(ACTIVATION)
+            parent = above and above.span is ambient.get(SPAN) and above.scope
+            if parent and not common and title != "interaction":  # The usual case, without a call.
+                self._parent, origin, turn = parent, parent._ref, parent._turn
+                attributes = attributes | turn.identity
             else:
-                parent, origin, turn = self._join(ambient)
-                if baggage := parents.baggage(common.get("parent"), ambient):
-                    self._baggage, ambient = baggage, carriers.with_baggage(ambient, baggage)
-            self._turn, self._parent = turn, parent
-            attributes = {names.KIND: kind, **turn.identity}
-            if operation := self._OPERATION:
-                attributes[names.OPERATION] = operation
-            if origin is None:
-                trace_id, parent_id = os.urandom(16).hex(), None
-                flags, trace_state, remote = 0, "", False
-            else:
-                trace_id, parent_id = origin.trace_id, origin.span_id
-                flags, trace_state, remote = origin.flags, origin.trace_state, origin.remote
-            if parent is None:
-                followed = bool(flags & records.FLAG_SAMPLED) if origin else None
-                flags = flags & ~records.FLAG_SAMPLED | recorder.sample(trace_id, followed)
-            elif origin is not parent._ref:
-                attributes[names.ANCESTOR_ID] = parent._ref.span_id
+                ambient, origin, turn, attributes = self._locate(ambient)
+            self._turn = turn
             self._record = record = records.Span(
-                trace_id,
+                origin.trace_id,
                 recorder.new_span_id(),
-                parent_id,
-                self._TITLE or kind,
+                origin.span_id or None,
+                title,
                 steady() + turn.offset if at is None else checks.nanoseconds(at),
                 attributes,
-                self._SPAN_KIND,
-                flags,
-                trace_state,
-                remote,
+                span_kind,
+                origin.flags,
+                origin.trace_state,
+                origin.remote,
                 end=0,
             )
             try:
@@ -330,41 +322,59 @@ class Scope(SpanData):
                 if common:
                     self._apply_common(common)
             except Exception as error:
-                report(f"the arguments of a span ({kind})", error)
+                report(f"the arguments of a span ({self._KIND})", error)
             self._arguments = ()  # They may be large, and they may be content.
             span = None
             if turn.tracer is not None:
                 self._span = span = host.start(turn.tracer, self, origin, ambient)
             span_id = record.span_id
             self._ref = SpanRef(record.trace_id, span_id, record.flags, record.trace_state)
-            if kind == "interaction":
+            if title == "interaction":
                 self._started()
             if turn.owner is not None:
                 record.owner = turn.owner_under(recorder)
             self._state = OPEN
             recorder.open[span_id] = self
             started = records.Start(*astuple(record)[:_START_FIELDS])
-            if self._extra:
+            if common and self._extra:
                 started.attributes = self._with_extra(recorder.settings.attribute_count_limit)
             recorder.sink.write(started)
-            return Activation(self, span or ApiSpan(self), ambient)
+            return Activation(self, span or ApiSpan.of(self), ambient)
         except Exception as error:
             self._state = self._state or OFF
-            report(f"the start of a span ({kind})", error)
+            report(f"the start of a span ({self._KIND})", error)
             return None
+
+    def _locate(self, ambient: Context) -> tuple[Context, SpanRef, TurnState, dict[str, Any]]:
+        """Find the span's context, parent, turn and first attributes. A root's parent has no id."""
+        parent, origin, turn = self._join(ambient)
+        self._parent, attributes = parent, self._FIXED[2] | turn.identity
+        may_have_some = self._common or origin or self._recorder.inherited_baggage
+        if may_have_some and (baggage := parents.baggage(self._common.get("parent"), ambient)):
+            self._baggage, ambient = baggage, carriers.with_baggage(ambient, baggage)
+        if origin is None:
+            trace_id = os.urandom(16).hex()
+            origin = SpanRef(trace_id, "", int(self._recorder.sample(trace_id, None)), "")
+        elif parent is None:
+            sampled = self._recorder.sample(origin.trace_id, bool(origin.flags & FLAG_SAMPLED))
+            origin = replace(origin, flags=origin.flags & ~FLAG_SAMPLED | sampled)
+        elif origin is not parent._ref:
+            attributes[names.ANCESTOR_ID] = parent._ref.span_id
+        return ambient, origin, turn, attributes
 
     # Ending
 
     def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
-        recorder, record = self._recorder, self._record
+        recorder, record, turn = self._recorder, self._record, self._turn
         # Whoever takes it out ends it, should two threads try at once.
         if (held := recorder.open.pop(record.span_id, None)) is None:
             return
         self._state = ENDED
         if held is not self:
             self._finaliser = None
+
         try:
-            now = steady() + self._turn.offset if at is None else checks.nanoseconds(at)
+            now = steady() + turn.offset if at is None else checks.nanoseconds(at)
             record.end = now if now > record.start else record.start
             if error is not None:
                 self._interrupted(error)
@@ -374,17 +384,19 @@ class Scope(SpanData):
         except Exception as failure:
             report(f"the result of a span ({self._KIND})", failure)
         try:
-            if self._turn.revised:
-                record.attributes.update(self._turn.identity)
+            if turn.revised:
+                record.attributes.update(turn.identity)
             if self._extra:
                 self._merge_extra()
             recorder.sink.write(record)
-            if self._span is not None:
+            if record.hosted and self._span is not None:
                 host.finish(self._span, record, self._links_given, recorder.settings)
-            self._ended()
-            parent = self._parent
-            if parent is None or parent._state >= ENDED:
-                recorder.sink.turn_ended()
+            if recorder.settings.audit_events:
+                self._audit()
+            if record.parent_id not in recorder.open:
+                parent = self._parent
+                if parent is None or parent._state >= ENDED:
+                    recorder.sink.turn_ended()
             if recorder.retired:
                 recorder.retire()
         except Exception as failure:
@@ -442,6 +454,27 @@ class Scope(SpanData):
         while scope is not None and not scope._record.shared:
             scope._record.shared = True
             scope = scope._parent
+
+
+class Answering(Scope):
+    """A kind whose answers the harness may act on, so that it needs them when disabled too."""
+
+    _ANSWERS = True
+
+    def __enter__(self, _depth: int = 1) -> Self:
+        recorder = runtime.active
+        if recorder is None or recorder.enabled:
+            return super().__enter__(_depth + 1)
+        if self._state == NEW:
+            self._recorder, self._state = recorder, OFF
+            try:
+                self._start_disabled()
+            except Exception as error:
+                report(f"the start of a span ({self._KIND})", error)
+        if self._turn is not None:
+            self._activation = activation = DisabledTurn(self._turn)
+            activation.enter()
+        return self
 
 
 class _Finaliser:

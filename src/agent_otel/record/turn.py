@@ -36,6 +36,8 @@ class TurnState(msgspec.Struct, eq=False):
     owner: str | None = None
     # Per decision: the evidence seen so far, and how often it was made with nothing new.
     decisions: dict[Any, tuple[set[Any], int]] = {}
+    # A tool call has given its arguments, so one that gives none may end a run of repeats.
+    compares_calls: bool = False
     # The model calls that have been counted, by response id, and other libraries' open spans.
     calls: dict[Any, Call] = {}
     other_spans: dict[OtherSpan, None] = {}

@@ -6,6 +6,7 @@ import pytest
 from opentelemetry import baggage, context
 
 from agent_otel import agent_trace
+from agent_otel.testing import capture
 from support.delivery import harness, reported
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
@@ -65,9 +66,9 @@ def test_baggage_is_current_within_the_span_and_is_not_recorded(recorded):
     assert "acme" not in repr(recorded.spans)
 
 
-def test_a_child_gets_the_current_baggage(recorded, monkeypatch):
+def test_a_child_gets_the_current_baggage(monkeypatch):
     monkeypatch.setenv("BAGGAGE", "tenant=old")
-    with agent_trace.interaction():
+    with capture(), agent_trace.interaction():
         assert baggage.get_baggage("tenant") == "old"
         for changed, expected in (
             (baggage.set_baggage("tenant", "new"), "tenant=new"),

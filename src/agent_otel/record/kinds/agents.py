@@ -20,7 +20,7 @@ from agent_otel.record.guard import wrong
 from agent_otel.record.kinds.tools import PermissionWait
 from agent_otel.record.propagation import carriers, parents
 from agent_otel.record.propagation.carriers import SpanRef
-from agent_otel.record.scope import Scope, recording
+from agent_otel.record.scope import Answering, Scope, recording
 from agent_otel.record.turn import TurnState
 
 if TYPE_CHECKING:
@@ -75,10 +75,9 @@ class Subagent(Agent):
         self._title(names.AGENT_NAME, name)
 
 
-class Interaction(Agent):
+class Interaction(Agent, Answering):
     _KIND = "interaction"
     _NAMED = False
-    _ANSWERS = True
 
     _resumes: _Suspension | None = None
     _started_by: SpanRef | None = None
@@ -114,7 +113,7 @@ class Interaction(Agent):
                 return None, carriers.of_w3c_carrier(self._resumes.carrier)
             except (msgspec.DecodeError, ValueError, TypeError):
                 wrong("resume", "a string that suspend() returned")
-        named = parents.named(self._common.get("parent"), self._recorder)
+        named = parents.named(self._common.get("parent"), self._recorder) if self._common else None
         scope, origin = named or parents.ambient(ambient, live_only=True)
         if not self._arguments[_NEW_TRACE]:
             return scope, origin
@@ -160,6 +159,8 @@ class Interaction(Agent):
             self._carry_over(self._resumes.attributes)
         elif self._started_by is not None:
             self._link(self._started_by, {names.LINK_TYPE: "started_by"})
+        if agent is prompt is task is success_criteria is risk is config is None:
+            return
         self._title(names.AGENT_NAME, agent)
         if prompt is not None:
             self._set(names.PROMPT_LENGTH, len(prompt) if isinstance(prompt, str) else None)
@@ -199,12 +200,9 @@ class Interaction(Agent):
                     self, names.EVENT_USER_PROMPT, (names.PROMPT_LENGTH, names.AGENT_NAME)
                 )
 
-    def _ended(self) -> None:
-        if (
-            self._recorder.settings.audit_events
-            and (self._owns_prompt or self._resumes is not None)
-            and self._record.attributes.get(names.OUTCOME) != "suspended"
-        ):
+    def _audit(self) -> None:
+        is_a_turn = self._owns_prompt or self._resumes is not None
+        if is_a_turn and self._record.attributes.get(names.OUTCOME) != "suspended":
             audit_events.emit(
                 self, names.EVENT_TURN_SUMMARY, _SUMMARY, audit_events.result_of(self)
             )

@@ -6,13 +6,12 @@ They hold references to things, such as a rule's id and version, never the thing
 from agent_otel import conventions as names
 from agent_otel.record import checks
 from agent_otel.record.guard import contained
-from agent_otel.record.scope import Scope, recording
+from agent_otel.record.scope import Answering, Scope, recording
 
 
-class ContextAssembly(Scope):
+class ContextAssembly(Answering):
     _KIND = "context"
     _NAMED = False
-    _ANSWERS = True
 
     # Dicts, for their order. These are kept even when disabled, so that `missing` stays right.
     _required: dict[str, None] = {}

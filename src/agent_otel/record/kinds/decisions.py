@@ -5,16 +5,15 @@ from collections.abc import Iterable
 from agent_otel import conventions as names
 from agent_otel.record import audit_events, checks
 from agent_otel.record.guard import contained
-from agent_otel.record.scope import Scope, recording
+from agent_otel.record.scope import Answering, Scope, recording
 from agent_otel.record.turn import TurnState, disabled_turn
 
 _EVALUATION = (names.EVALUATION_NAME, names.EVALUATION_SCORE, names.EVALUATION_LABEL)
 _MAX_REMEMBERED = 4096
 
 
-class Decision(Scope):
+class Decision(Answering):
     _KIND = "decision"
-    _ANSWERS = True
 
     _name: str | None = None
     _evidence: frozenset[object] = frozenset()
@@ -93,6 +92,5 @@ class Evaluation(Scope):
     def _describe(self, name: object = None) -> None:
         self._title(names.EVALUATION_NAME, name)
 
-    def _ended(self) -> None:
-        if self._recorder.settings.audit_events:
-            audit_events.emit(self, names.EVENT_EVALUATION, (*_EVALUATION, names.ERROR_TYPE))
+    def _audit(self) -> None:
+        audit_events.emit(self, names.EVENT_EVALUATION, (*_EVALUATION, names.ERROR_TYPE))

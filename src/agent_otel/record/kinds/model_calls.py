@@ -16,7 +16,7 @@ from agent_otel.record.kinds import open_streams
 from agent_otel.record.scope import ENDED, OFF, OPEN, Scope, recording
 from agent_otel.record.usage import counting
 from agent_otel.semantics.calls import Call
-from agent_otel.semantics.usage import NO_USAGE, STANDARD_KEYS, Usage, usage_of
+from agent_otel.semantics.usage import NO_USAGE, STANDARD_KEYS, TOKEN_FIELDS, Usage, usage_of
 
 if TYPE_CHECKING:
     from agent_otel.record.usage.accumulator import Accumulator
@@ -82,13 +82,22 @@ class Model(Scope):
         """
         if self._accumulator is not None:
             self._accumulator.count(self)
-        given = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
+        counts = (
+            input_tokens,
+            output_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            reasoning_tokens,
+        )
         attributes = self._record.attributes
-        for (field, name), count in zip(
-            names.USAGE.items(), (*given, reasoning_tokens), strict=True
-        ):
-            if count is not None and (count := checks.integer(field, count)) is not None:
-                attributes[name] = count
+        for key, count in zip(STANDARD_KEYS, counts):  # noqa: B905
+            if count is None:
+                continue
+            if type(count) is int and not count >> 63:  # The usual case, without a call.
+                attributes[key] = count
+            else:
+                self._set(key, checks.integer(TOKEN_FIELDS[STANDARD_KEYS.index(key)], count))
+
         if cost_usd is not None:
             self._set(names.COST, checks.number("cost_usd", cost_usd, 0))
 
@@ -134,7 +143,7 @@ class Model(Scope):
     def _left(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
         """Stay open for a stream that may yet be read."""
         if self._accumulator is None or error is not None:
-            self._end(error)
+            Scope._end(self, error)
             return
         readers = self._accumulator.open_readers()
         wanted = any(self._handed_on or not reader.first_at for reader in readers)
@@ -180,7 +189,8 @@ class Model(Scope):
             rest.usage(**counts)
             rest.end(at=at or None)
 
-    def _ended(self) -> None:
+    def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
+        Scope._end(self, error, at)
         if self._left_at is not None:
             open_streams.release(self)
 
@@ -190,16 +200,14 @@ class Model(Scope):
         if accumulator is not None:
             accumulator.conclude(self)
             ids = {answer.id for answer in accumulator.answers if answer.id}
-        if not ids and (stated := record.attributes.get(names.RESPONSE_ID)):
-            ids = [stated]
         get = record.attributes.get
+        if not ids and (stated := get(names.RESPONSE_ID)):
+            ids = [stated]
         observed = (
             usage_of(record.attributes) if self._has_usage else Usage(*map(get, STANDARD_KEYS))
         )
-        call, around = (
-            Call(record.span_id, observed, ids),
-            counting.enclosing(record.parent_id, self._parent),
-        )
+        call = Call(record.span_id, observed, ids)
+        around = counting.enclosing(record.parent_id, self._parent)
         adds, same = counting.count_call(self, call, around, self._turn.calls)
         record.counted = counted = Counted(astuple(adds))
         if same:

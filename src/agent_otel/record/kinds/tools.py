@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _CALL = (names.TOOL_NAME, names.TOOL_CALL_ID)
 _FAILURE = (names.ERROR_TYPE, names.ERROR_CLASS)
 _DECISION = (names.PERMISSION_DECISION, names.PERMISSION_BY, names.PERMISSION_RISK)
-_TOOL_CALLS = list(names.TOTALS).index("tool_calls")
+
 _NOT_GIVEN: Any = object()
 
 
@@ -97,7 +97,8 @@ class Tool(Scope):
         keep: object = None,
     ) -> None:
         self._title(names.TOOL_NAME, name)
-        self._label(names.TOOL_CALL_ID, call_id)
+        if call_id is not None:
+            self._label(names.TOOL_CALL_ID, call_id)
         if keep is not None:
             self._keep = tuple(checks.several(keep))
         if arguments is not None:
@@ -124,7 +125,7 @@ class Tool(Scope):
             caller = caller._parent
         if caller is None or (arguments is None and caller._last_call is None):
             return 0
-        caller._last_call = caller._last_call or LastCall()
+        caller._last_call, self._turn.compares_calls = caller._last_call or LastCall(), True
         return caller._last_call.note(self._record.name, arguments)
 
     def _fail(self, error_type: str, error_class: str | None) -> None:
@@ -150,14 +151,12 @@ class Tool(Scope):
 
     def _ending(self) -> None:
         record = self._record
-        if names.TOOL_ARGUMENT_SHAPES not in record.attributes:
+        if self._turn.compares_calls and names.TOOL_ARGUMENT_SHAPES not in record.attributes:
             self._compare(None)
-        around = counting.enclosing(record.parent_id, self._parent)
-        counting.add(around, (1, int(record.status == STATUS_ERROR)), _TOOL_CALLS)
+        counting.count_tool(record, self._parent)
 
-    def _ended(self) -> None:
-        audited = self._recorder.settings.audit_events
-        if audited and self._record.attributes.get(names.PERMISSION_DECISION) != "deny":
+    def _audit(self) -> None:
+        if self._record.attributes.get(names.PERMISSION_DECISION) != "deny":
             keys = (*_CALL, *_FAILURE, names.OUTCOME, names.RESULT_SHAPE)
             audit_events.emit(self, names.EVENT_TOOL_RESULT, keys, audit_events.result_of(self))
 
@@ -193,7 +192,8 @@ class PermissionWait(_PartOfTool):
     def _decide(self, decision: str, by: str | None, risk: str | None) -> None:
         self._record.attributes[names.PERMISSION_DECISION] = decision
         self._label(names.PERMISSION_BY, by)
-        self._level(names.PERMISSION_RISK, risk)
+        if risk is not None:
+            self._level(names.PERMISSION_RISK, risk)
         tool = self._tool()
         of_tool = tool._record.attributes if tool is not None else {}
         if decision == "deny":

@@ -25,8 +25,14 @@ if TYPE_CHECKING:
 class ApiSpan(Span):
     __slots__ = ("_scope",)
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    _scope: Scope
+
+    @classmethod
+    def of(cls, scope: Scope) -> ApiSpan:
+        """Python calls this more quickly than it would an `__init__`."""
+        span = cls()
+        span._scope = scope
+        return span
 
     def get_span_context(self) -> SpanContext:
         scope = self._scope

@@ -40,7 +40,7 @@ def provider() -> trace.TracerProvider | None:
 
 
 def start(
-    tracer: trace.Tracer, scope: Scope, origin: SpanRef | None, ambient: Context
+    tracer: trace.Tracer, scope: Scope, origin: SpanRef, ambient: Context
 ) -> trace.Span | None:
     """Start the host's span and give its ids to the record. None if the host made no span."""
     record = scope._record
@@ -105,8 +105,8 @@ def flush(timeout: float) -> bool:
     return bool(answers) and answers[0] is not False
 
 
-def _parent_span(scope: Scope, origin: SpanRef | None, ambient: Context) -> trace.Span:
-    if origin is None:
+def _parent_span(scope: Scope, origin: SpanRef, ambient: Context) -> trace.Span:
+    if not origin.span_id:
         return trace.INVALID_SPAN
     for span in (scope._parent and scope._parent._span, trace.get_current_span(ambient)):
         if span and span.get_span_context().span_id == int(origin.span_id, 16):

@@ -113,7 +113,7 @@ def of_span_context(span: trace.SpanContext) -> SpanRef | None:
 
 
 def of_environment() -> SpanRef | None:
-    if not (os.environ.get(names.ENV_TRACEPARENT) or os.environ.get(names.ENV_PROPAGATORS)):
+    if not (os.environ.get(names.ENV_TRACEPARENT) or _has_own_choice()):
         return None
     headers, chosen = _inherited(), _chosen()
     origin = _parse(headers, chosen) or (_parse(headers, _w3c()) if chosen.fields else None)
@@ -240,9 +240,15 @@ def _trace_state(header: str) -> str:
 
 def _chosen() -> TextMapPropagator:
     """OpenTelemetry's global one is slow to load, so it is asked only if it may not be W3C's."""
-    if "opentelemetry.propagate" in sys.modules or os.environ.get(names.ENV_PROPAGATORS):
+    if "opentelemetry.propagate" in sys.modules or _has_own_choice():
         return _global_getter()()
     return _w3c()
+
+
+@functools.cache
+def _has_own_choice() -> bool:
+    """OpenTelemetry reads it only once too."""
+    return bool(os.environ.get(names.ENV_PROPAGATORS))
 
 
 @functools.cache

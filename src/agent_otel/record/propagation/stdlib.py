@@ -85,7 +85,7 @@ def _start_thread(activation: Activation, original: Any, thread: Any, /) -> None
     if scope is None:
         inside = context.current()
     else:
-        inside = Activation(scope, ThreadSpan(scope), context.EMPTY, leased=True).context()
+        inside = Activation(scope, ThreadSpan.of(scope), context.EMPTY, leased=True).context()
     restore = _replace_run(thread, Carried(thread.run, inside))
     run = thread.run
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import astuple
 
 from agent_otel import conventions as names
-from agent_otel.journal.records import Counted, Span
+from agent_otel.journal.records import STATUS_ERROR, Counted, Span
 from agent_otel.semantics.calls import BOUNDARIES, Call, same_calls
 from agent_otel.semantics.usage import (
     DUPLICATE_KEYS,
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     Holder = Scope | OtherSpan
 
 _MAX_REMEMBERED = 4096
+_TOOLS, _FAILED_TOOLS = map(list(names.TOTALS).index, ("tool_calls", "failed_tool_calls"))
 _lock = threading.RLock()
 # Other libraries' open spans, by id.
 other_spans: dict[str | None, OtherSpan] = {}
@@ -82,7 +83,7 @@ def count_call(
             holder._calls = _remember(holder._calls or {}, dict.fromkeys(same or [call]))
         if call.ids:
             _remember(by_id, {key: span._call for key in call.ids if key not in by_id})
-        add(around, (*astuple(adds), 0 if same else 1))
+        _add(around, (*astuple(adds), 0 if same else 1))
     return adds, same
 
 
@@ -90,7 +91,8 @@ def count_total(span: Holder, usage: Usage, around: list[Holder]) -> Usage:
     """Return what a span that is no model call adds: the counts that nothing beneath it has."""
     beneath = Usage(*(span._totals or ())[: len(STANDARD_KEYS)])
     adds = usage_without(usage, beneath) or NO_USAGE
-    add([span, *around], astuple(adds))
+    with _lock:
+        _add([span, *around], astuple(adds))
     return adds
 
 
@@ -103,14 +105,27 @@ def count_stated_total(scope: Scope) -> None:
         restate(record, observed, adds)
 
 
-def add(holders: Iterable[Holder], amounts: Sequence[float | None], first: int = 0) -> None:
-    """Add to each span's totals, which are in the order of `conventions.TOTALS`, from `first`."""
+def count_tool(record: Span, parent: Scope | None) -> None:
+    failed = record.status == STATUS_ERROR
     with _lock:
-        for holder in holders:
-            totals = holder._totals = holder._totals or [None] * len(names.TOTALS)
-            for place, amount in enumerate(amounts, first):
-                if amount is not None:
-                    totals[place] = (totals[place] or 0) + amount
+        for holder in enclosing(record.parent_id, parent):
+            totals = holder._totals or _begin_totals(holder)
+            totals[_TOOLS] = (totals[_TOOLS] or 0) + 1
+            totals[_FAILED_TOOLS] = (totals[_FAILED_TOOLS] or 0) + failed
+
+
+def _add(holders: Iterable[Holder], amounts: Sequence[float | None]) -> None:
+    for holder in holders:
+        totals = holder._totals or _begin_totals(holder)
+        for place, amount in enumerate(amounts):
+            if amount is not None:
+                totals[place] = (totals[place] or 0) + amount
+
+
+def _begin_totals(holder: Holder) -> list[Any]:
+    """They are in the order of `conventions.TOTALS`."""
+    totals = holder._totals = [None] * len(names.TOTALS)
+    return totals
 
 
 def restate(
