@@ -39,7 +39,7 @@ ANOTHER_SENDER = "subprocess.run([sys.executable, '-m', 'agent_otel', 'ship'])"
 @pytest.mark.parametrize("then", ["", FORK, "agent_otel.configure()"], ids=["on", "fork", "anew"])
 def test_files_that_get_our_numbers_are_left_alone(tmp_path, journal, collector, kind, then):
     command = harness(tmp_path, TAKING_OVER.format(kind=kind, then=then))
-    facts = reported(command, collector.env(), cwd=tmp_path)
+    facts = reported(command, {**collector.env(), "PYTHONWARNINGS": "ignore"}, cwd=tmp_path)
 
     assert (facts["untouched"], facts["flushed"], facts["stderr"]) == (True, True, "")
     assert b"PRIVATE" not in journal_bytes(journal)

@@ -139,7 +139,7 @@ def _wrap_exit() -> None:
             if _catching:
                 abrupt = True
                 # A master may also signal a worker that has said that it is leaving.
-                with contextlib.suppress(ValueError):
+                with contextlib.suppress(ValueError, SystemExit):
                     signal.signal(signal.SIGTERM, signal.SIG_IGN)
                 finish()
         finally:

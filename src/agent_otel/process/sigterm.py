@@ -99,7 +99,9 @@ def _set(number: int, handler: Any, /) -> Any:
         previous = _get(number)
         _unwatch()
         try:
-            _real_set(number, handler)
+            # The default is never in place for a moment: a master may signal twice in a row.
+            is_default = _last_work is not None and handler == _signal.SIG_DFL
+            _real_set(number, _handle if is_default else handler)
         finally:
             _stand_in()
     return previous
