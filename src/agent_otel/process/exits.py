@@ -119,12 +119,11 @@ def _on_sigterm() -> None:
 
 
 def _is_forked() -> bool:
-    if os.getpid() != _imported_in:
-        return True
-    with contextlib.suppress(OSError):
-        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
-        return bool(int(flags) & _PF_FORKNOEXEC)
-    return False
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+            return bool(int(flags) & _PF_FORKNOEXEC) or os.getpid() != _imported_in
+    return os.getpid() != _imported_in
 
 
 @functools.cache
