@@ -38,6 +38,7 @@ class RunBuilder:
         self._classifier = classify.Classifier(content, Cleaner(), registry.LABEL_KEYS)
         # The same few labels come again and again, so this also makes them share one string.
         self._label = functools.lru_cache(maxsize=4096)(self._classifier.label)
+        self._names = functools.lru_cache(maxsize=4096)(self._screened_names)
         self.spans: list[Span] = []
         # The spans of each portable file, whose ids mean nothing outside it.
         self.apart: list[list[Span]] = []
@@ -149,28 +150,33 @@ class RunBuilder:
         return Run(found, loose, self.logs, self.points, self.notices)
 
     def _screen_columns(self, span: Span, own: bool) -> None:
-        classifier, label = self._classifier, self._label
-        words = _WORDS_IN_A_PORTABLE_NAME if span.origin.format == "portable" else 3
-        if own and span.origin.format != "portable":
-            name = label(classify.without_addresses(span.name), own=True)
-            span.label = span.label and label(span.label, own=True)
-        else:
-            name = classifier.name(span.name, words, span.attributes)
-            span.label = span.label and classifier.name(span.label, words)
-        if name is None:
-            span.content = {**(span.content or {}), classify.SPAN_NAME: span.name}
-            name = dialects.name_for(span.kind, span.name, classifier.split(span.attributes)[0])
+        is_portable, given = span.origin.format == "portable", span.name
+        labels = (span.label, span.model, span.provider, span.permission_by, span.exception)
+        name, kept = self._names(given, labels, own, is_portable)
+        span.label, span.model, span.provider, span.permission_by, span.exception = kept
+        if not (name := name or self._classifier.name(given, attributes=span.attributes)):
+            span.content = {**(span.content or {}), classify.SPAN_NAME: given}
+            name = dialects.name_for(span.kind, given, self._classifier.split(span.attributes)[0])
         span.name = name
-        span.call_id = span.call_id and classifier.label(span.call_id, own=own)
-        span.model = span.model and label(span.model, own=own)
-        span.provider = span.provider and label(span.provider, own=own)
-        span.prompt_id = span.prompt_id and label(span.prompt_id, own=own)
-        span.session_id = span.session_id and label(span.session_id, own=own)
-        span.exception = span.exception and label(span.exception)
-        span.permission_by = span.permission_by and label(span.permission_by, own=own)
+        span.prompt_id = span.prompt_id and self._label(span.prompt_id, own=own)
+        span.session_id = span.session_id and self._label(span.session_id, own=own)
+
+    def _screened_names(
+        self, name: str, labels: tuple[str | None, ...], own: bool, is_portable: bool
+    ) -> tuple[str | None, list[str | None]]:
+        """The first of `labels` is the name of a tool or an agent."""
+        classifier, words = self._classifier, _WORDS_IN_A_PORTABLE_NAME if is_portable else 3
+        kept = [classifier.label(label, own=own) for label in labels]
+        if own and not is_portable:
+            return classifier.label(classify.without_addresses(name), own=True), kept
+        return classifier.name(name, words), [
+            classifier.name(labels[0] or "", words) or None,
+            *kept[1:],
+        ]
 
     def _screen(self, span: Span, own: bool) -> None:
         classifier = self._classifier
+        span.call_id = classifier.label(span.call_id, own=own)
         span.attributes, content = classifier.split(span.attributes, own=own)
         content.update(span.content or ())
         events = []
