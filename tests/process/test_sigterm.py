@@ -89,3 +89,25 @@ def test_an_ignored_signal_stays_ignored(tmp_path, collector):
         time.sleep(0.7)
         """
     run(harness(tmp_path, source), collector.env())
+
+
+def test_a_signal_that_comes_as_the_catching_begins_is_not_lost(tmp_path):
+    source = """
+        from agent_otel.process import sigterm
+
+        if hasattr(os, "sched_setaffinity"):  # Then a new thread has to wait for its turn.
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        for _ in range(100):
+            reading, writing = os.pipe()
+            if (child := os.fork()) == 0:
+                os.nice(5)
+                sigterm.catch(sigterm.die, on_main_thread=False)
+                os.write(writing, b".")
+                time.sleep(20)
+                os._exit(0)
+            os.read(reading, 1)
+            os.kill(child, signal.SIGTERM)
+            assert os.waitpid(child, 0)[1] == signal.SIGTERM
+            os.close(reading), os.close(writing)
+        """
+    run(harness(tmp_path, source))

@@ -136,7 +136,11 @@ def _watch() -> None:
     if sys.platform != "win32" and isinstance(_thread.start_new_thread, BuiltinFunctionType):
         reading, writing = map(descriptors.kept, os.pipe())
         _pipe, handled = (reading, writing), _real_get(signal.SIGTERM) is _handle
-        _thread.start_new_thread(_wait, (_pipe, handled))
+        # A thread that is still starting can take the signal, and then nothing is written.
+        starting = _thread.allocate_lock()
+        starting.acquire()
+        _thread.start_new_thread(_wait, (_pipe, handled, starting.release))
+        starting.acquire(timeout=_MAIN_THREAD_SECONDS)
         faulthandler.register(signal.SIGTERM, writing.number, all_threads=False, chain=handled)
         signal.siginterrupt(signal.SIGTERM, True)
 
@@ -149,8 +153,9 @@ def _unwatch() -> None:
         pipe[1].close()
 
 
-def _wait(pipe: tuple[Descriptor, Descriptor], handled: bool) -> None:
+def _wait(pipe: tuple[Descriptor, Descriptor], handled: bool, started: Callable[[], None]) -> None:
     global _signalled
+    started()
     with contextlib.suppress(OSError):
         if pipe[0].is_ours() and os.read(pipe[0].number, 1):
             _signalled = True
