@@ -1,6 +1,7 @@
 """A traced process meets SIGTERM as an untraced one does, and sends its spans first."""
 
 import signal
+import sys
 import time
 
 import pytest
@@ -79,6 +80,21 @@ def test_with_nothing_to_send_nothing_is_installed(tmp_path, env):
         assert (_signal.getsignal, before(signal.SIGTERM)) == (before, _signal.SIG_DFL)
         """
     run(harness(tmp_path, source), env)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's one-shot handlers")
+def test_a_signal_that_a_thread_outside_python_takes_still_ends_the_process(tmp_path, collector):
+    source = """
+        import ctypes
+        first = threading.Thread(target=turn, args=(1,))
+        first.start()
+        first.join()
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        libc.pthread_create(ctypes.byref(thread), None, libc["raise"], ctypes.c_void_p(15))
+        time.sleep(30)
+        """
+    run(harness(tmp_path, source), collector.env(), expect=-signal.SIGTERM)
+    assert_whole(collector.spans, 2)
 
 
 def test_an_ignored_signal_stays_ignored(tmp_path, collector):

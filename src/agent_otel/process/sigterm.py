@@ -13,6 +13,7 @@ import _thread
 import contextlib
 import faulthandler
 import os
+import select
 import signal
 import sys
 import threading
@@ -26,6 +27,7 @@ from agent_otel.process.descriptors import Descriptor
 
 # How long the main thread has to run the handler itself, which also stops the host's own work.
 _MAIN_THREAD_SECONDS = 0.5
+_POLL_MILLISECONDS = 500
 
 # `signal` looks these two up at each call, however the host has imported it.
 _real_set, _real_get = _signal.signal, _signal.getsignal
@@ -113,7 +115,8 @@ def _stand_in() -> None:
         if _may_handle:
             with contextlib.suppress(ValueError):
                 _real_set(signal.SIGTERM, _handle)
-        with contextlib.suppress(OSError, RuntimeError):  # No descriptor or thread is to be had.
+        # With no descriptor, thread or `ctypes` to be had, there is no watching.
+        with contextlib.suppress(OSError, RuntimeError, ImportError):
             _watch()
 
 
@@ -134,8 +137,11 @@ def _watch() -> None:
     global _pipe
     # Under gevent this makes a greenlet, whose read would stop the whole process.
     if sys.platform != "win32" and isinstance(_thread.start_new_thread, BuiltinFunctionType):
+        handled = _real_get(signal.SIGTERM) is _handle
+        if sys.platform == "linux" and not handled:
+            from agent_otel.process import one_shot
         reading, writing = map(descriptors.kept, os.pipe())
-        _pipe, handled = (reading, writing), _real_get(signal.SIGTERM) is _handle
+        _pipe = (reading, writing)
         # A thread that is still starting can take the signal, and then nothing is written.
         starting = _thread.allocate_lock()
         starting.acquire()
@@ -143,6 +149,8 @@ def _watch() -> None:
         starting.acquire(timeout=_MAIN_THREAD_SECONDS)
         faulthandler.register(signal.SIGTERM, writing.number, all_threads=False, chain=handled)
         signal.siginterrupt(signal.SIGTERM, True)
+        if sys.platform == "linux" and not handled:
+            one_shot.arm(signal.SIGTERM)
 
 
 def _unwatch() -> None:
@@ -157,7 +165,7 @@ def _wait(pipe: tuple[Descriptor, Descriptor], handled: bool, started: Callable[
     global _signalled
     started()
     with contextlib.suppress(OSError):
-        if pipe[0].is_ours() and os.read(pipe[0].number, 1):
+        if _is_signalled(pipe, handled):
             _signalled = True
             time.sleep(_MAIN_THREAD_SECONDS if handled else 0)
             if work := release():
@@ -169,6 +177,19 @@ def _wait(pipe: tuple[Descriptor, Descriptor], handled: bool, started: Callable[
         if _pipe is pipe:  # The host has closed it, and its number may soon be another file's.
             _unwatch()
     pipe[0].close()
+
+
+def _is_signalled(pipe: tuple[Descriptor, Descriptor], handled: bool) -> bool:
+    """Wait for the signal. False if the pipe is closed first."""
+    if sys.platform == "linux" and not handled:
+        from agent_otel.process import one_shot
+
+        waiting = select.poll()
+        waiting.register(pipe[0].number, select.POLLIN)
+        while _pipe is pipe and not waiting.poll(_POLL_MILLISECONDS):
+            if one_shot.has_fired(signal.SIGTERM):
+                return True
+    return pipe[0].is_ours() and bool(os.read(pipe[0].number, 1))
 
 
 def _restore_default() -> None:
