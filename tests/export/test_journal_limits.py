@@ -356,3 +356,17 @@ def test_pool_workers_send_what_they_cannot_write(tmp_path, journal, collector):
     journal.write_text("a file is in the way")
     run(harness(tmp_path, source), collector.env())
     assert_whole(collector.spans, 21)
+
+
+@posix_only
+def test_the_end_of_a_span_puts_a_deleted_folder_back(tmp_path):
+    source = """
+        import shutil
+        with agent_trace.interaction() as root:
+            root.outcome("completed")
+            shutil.rmtree(os.environ["AGENT_OTEL_DIR"])
+            time.sleep(0.3)
+        os._exit(0)
+        """
+    run(harness(tmp_path, source))
+    assert json.loads(cli("audit", "--json").stdout)["outcomes"] == {"completed": 1}

@@ -72,7 +72,6 @@ class Writer:
         self._lock = threading.RLock()
         self._tail: bytearray | None = self.memory[1]
         self._file = descriptors.NONE
-
         # The first line of each span that has not ended, oldest first.
         self._open: dict[str, bytes] = {}
         self._alive: Hold | None = None
@@ -100,20 +99,17 @@ class Writer:
     def write(self, record: Record) -> None:
         line = encode_lines((record,))
         with self._lock:
-            if type(record) is Span:
-                if self._size > self._limit:
-                    self._upkeep(writing=True)
+            if self._size > self._limit or monotonic() > self._next_check:
+                self._upkeep(writing=True)
+            if type(record) is Start:
+                self._open[record.span_id] = line
+            elif type(record) is Span:
                 self._open.pop(record.span_id, None)
                 self.spans += 1
                 if not exportable(record):
                     self._withheld += 1
-            else:
-                if self._size > self._limit or monotonic() > self._next_check:
-                    self._upkeep(writing=True)
-                if type(record) is Start:
-                    self._open[record.span_id] = line
-                elif type(record) is Log:
-                    self._logs += 1
+            elif type(record) is Log:
+                self._logs += 1
             written = 0
             try:
                 # This costs a fifth of asking which file it is.
