@@ -32,7 +32,7 @@ def commands(turn):
     yield "`review`", ["review", turn, "partial"]
     yield "`run -- true`", ["run", "--", "true"]
     yield "`doctor`", ["doctor"]
-    yield "`ship`", ["ship"]
+    yield "`ship --local`", ["ship", "--local"]
     yield "`clean`", ["clean"]
 
 

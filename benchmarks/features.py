@@ -13,7 +13,9 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from agent_otel import agent_trace
+from opentelemetry import trace
+
+from agent_otel import agent_trace, configure
 from benchmarks import ROOT
 from benchmarks.sink import Sink
 from benchmarks.tables import print_table
@@ -128,6 +130,24 @@ def child_process(size):
     return lambda: subprocess.Popen("true").wait(), lambda: Untraced("true").wait()
 
 
+def other_librarys_span(size):
+    configure()
+    tracer = trace.get_tracer("library")
+    attributes = {"gen_ai.request.model": "m", **{f"text.{n}": LINE for n in range(size)}}
+    return lambda: tracer.start_span("chat m", attributes=attributes).end()
+
+
+def carrier(size):
+    entries = ",".join(f"key{n}=value" for n in range(size))
+    headers = {**agent_trace.carrier(), "baggage": entries}
+
+    def once():
+        with agent_trace.step("request", parent=headers):
+            agent_trace.carrier()
+
+    return once
+
+
 # Title, case, the small and the large size, and settings.
 CASES = [
     ("Block, with 0 / 100 attributes", block, 0, 100, {}),
@@ -143,6 +163,14 @@ CASES = [
     ("The same with retention on", tool_call, 1, 100, {"AGENT_OTEL_RETAIN": "10%"}),
     ("Decision, 1 / 100 spans as evidence", decision, 1, 100, {}),
     ("Context assembly, 3 / 100 references", context, 3, 100, {}),
+    (
+        "Another library's span, the SDK's part included, 3 / 100 attributes",
+        other_librarys_span,
+        2,
+        99,
+        {},
+    ),
+    ("`parent=` and `carrier()`, 0 / 20 entries of baggage", carrier, 0, 20, {}),
     ("Thread pool, 1 / 100 tasks", pool_task, 1, 100, {}),
     ("Subprocess, 10 / 200 variables", child_process, 10, 200, {}),
 ]

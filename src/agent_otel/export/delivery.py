@@ -64,10 +64,8 @@ class Delivery:
     def accepts(self, signal: str, destination: str) -> bool | None:
         """Send now, and say whether the collector takes it. None if we do not send there."""
         for worker in self.workers:
-            if (worker.sender.target.signal, worker.sender.target.destination) == (
-                signal,
-                destination,
-            ):
+            target = worker.sender.target
+            if target.signal == signal and target.destination == destination:
                 began = monotonic()
                 if worker.retry.keeps_failing:
                     return False

@@ -10,7 +10,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -23,7 +22,7 @@ from agent_otel.journal.records import Log, Span, exportable
 from agent_otel.journal.series import Series, position
 from agent_otel.notices import counted, say_once
 from agent_otel.settings import paths
-from agent_otel.settings.options import Settings
+from agent_otel.settings.options import Caps, Settings
 
 # Trimming below the cap leaves room for what is written before the next tidying.
 TRIM_TO = 0.9
@@ -38,16 +37,6 @@ _SIGN_SECONDS = 5
 Accepts = Callable[[str, str], bool | None]
 
 
-class Caps(NamedTuple):
-    size: int
-    age: float
-    content_age: float
-
-
-def _caps_of(settings: Settings) -> Caps:
-    return Caps(settings.max_size, settings.max_age, settings.content_max_age)
-
-
 class _Candidate(msgspec.Struct):
     rank: int
     item: Item
@@ -59,7 +48,7 @@ class _Candidate(msgspec.Struct):
 def tidy(settings: Settings, accepts: Accepts, deadline: float = math.inf) -> None:
     """If `deadline` cuts the expiry of content short, the next process carries on with it."""
     folder = settings.folder
-    done = _tidy_folder(folder, _caps_of(settings), functools.cache(accepts), deadline)
+    done = _tidy_folder(folder, settings.caps, functools.cache(accepts), deadline)
     # Nothing else would tidy the journal of a worktree that has been deleted.
     for other in paths.all_folders(folder)[1:] if folder.parent == paths.user_root() else ():
         with contextlib.suppress(JournalError):
@@ -86,7 +75,7 @@ def _tidy_folder(folder: Path, own: Caps | None, accepts: Accepts, deadline: flo
 def _recorded_caps(writers: list[WriterFiles]) -> Caps:
     latest = max((w for w in writers if w.data), key=lambda w: w.data[-1].modified, default=None)
     caps = latest and Series(latest.folder, latest.writer).header.caps
-    return Caps(*caps) if caps else _caps_of(Settings())
+    return Caps(*caps) if caps else Settings().caps
 
 
 def has_unsent(writer: WriterFiles) -> bool:

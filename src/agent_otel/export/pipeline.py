@@ -66,7 +66,7 @@ def new_header(settings: Settings) -> Header:
         retain=settings.retain,
         credentials=dict(settings.credentials),
         switched_off=list(settings.switched_off),
-        caps=(settings.max_size, settings.max_age, settings.content_max_age),
+        caps=settings.caps,
     )
 
 

@@ -15,6 +15,7 @@ MAX_BYTES = 64 << 20
 MAX_PARTS = 250_000
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
+_ENCODINGS = ("", "identity", "gzip", "deflate")
 _MAX_LINE_BYTES = 1024
 _JSON_STRING = re.compile(rb'"[^"]*"')
 # Protobuf's wire types.
@@ -32,12 +33,7 @@ class Refused(ValueError):
 def body(headers: Message, stream: io.BufferedIOBase) -> bytes:
     """As it was sent. Raises `ValueError` for one that we cannot take."""
     kind = headers.get_content_type()
-    if kind not in (JSON, PROTOBUF) or _encoding(headers) not in (
-        "",
-        "identity",
-        "gzip",
-        "deflate",
-    ):
+    if kind not in (JSON, PROTOBUF) or _encoding(headers) not in _ENCODINGS:
         reason = f"expected {PROTOBUF} or {JSON}, plain or with gzip or deflate"
         raise Refused(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, reason)
     if "chunked" in headers.get("Transfer-Encoding", "").lower():

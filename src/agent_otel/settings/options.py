@@ -26,6 +26,14 @@ class Option(NamedTuple):
     variables: tuple[str, ...]
 
 
+class Caps(NamedTuple):
+    """A journal's limits, in bytes and in seconds."""
+
+    size: int
+    age: float
+    content_age: float
+
+
 OPTIONS: dict[str, Option] = {}
 _RULES = ("always_on", "always_off", "traceidratio")
 _SAMPLERS = (*_RULES, *(f"parentbased_{rule}" for rule in _RULES))
@@ -110,6 +118,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     audit_events: bool = False
     # The name of a setting, to the variable that it came from.
     origins: Mapping[str, str] = {}
+
+    @property
+    def caps(self) -> Caps:
+        return Caps(self.max_size, self.max_age, self.content_max_age)
 
 
 # These go into `targets`. Their variables come in a form for each signal, which `endpoints` reads.

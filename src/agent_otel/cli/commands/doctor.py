@@ -9,6 +9,7 @@ from agent_otel.export import diagnosis
 from agent_otel.export.housekeeping import has_unsent
 from agent_otel.export.pipeline import new_header
 from agent_otel.journal import inventory
+from agent_otel.journal.records import Header
 from agent_otel.notices import counted, printable
 from agent_otel.otlp.results import ResultKind
 from agent_otel.settings import endpoints
@@ -37,19 +38,20 @@ def command() -> None:
     # The probes fail on purpose, and gRPC would log each failure over our report.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     settings = load()
+    header = new_header(settings)
     click.secho("Settings", bold=True)
-    for label, value, setting in _rows(settings):
+    for label, value, setting in _rows(settings, header):
         origin = settings.origins.get(setting, "default")
         click.echo(f"  {label:<20} {printable(str(value))}  {click.style(f'({origin})', dim=True)}")
     click.secho("\nChecks", bold=True)
-    results = [_check_journal(settings), *_check_signals(settings)]
+    results = [_check_journal(settings), *_check_signals(settings, header)]
     if not all(results):
         raise SystemExit(1)
 
 
-def _rows(settings: Settings) -> Iterator[Row]:
+def _rows(settings: Settings, header: Header) -> Iterator[Row]:
     named = "service_name" if "service_name" in settings.origins else "resource"
-    service = new_header(settings).resource["service.name"]
+    service = header.resource["service.name"]
     yield "service", service if named in settings.origins else "the script's name", named
     for name, option in OPTIONS.items():
         # These are of interest only once they are set.
@@ -106,10 +108,10 @@ def _check_journal(settings: Settings) -> bool:
     return True
 
 
-def _check_signals(settings: Settings) -> Iterator[bool]:
+def _check_signals(settings: Settings, header: Header) -> Iterator[bool]:
     if settings.disabled:
         _report(None, "recording", "OTEL_SDK_DISABLED is set, so a harness records nothing")
-    header, trace_id = new_header(settings), os.urandom(16).hex()
+    trace_id = os.urandom(16).hex()
     traces_arrive = False
     for signal in endpoints.SIGNALS:
         target = settings.targets.get(signal)

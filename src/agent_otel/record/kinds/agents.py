@@ -159,8 +159,6 @@ class Interaction(Agent, Answering):
             self._carry_over(self._resumes.attributes)
         elif self._started_by is not None:
             self._link(self._started_by, {names.LINK_TYPE: "started_by"})
-        if agent is prompt is task is success_criteria is risk is config is None:
-            return
         self._title(names.AGENT_NAME, agent)
         if prompt is not None:
             self._set(names.PROMPT_LENGTH, len(prompt) if isinstance(prompt, str) else None)

@@ -82,22 +82,14 @@ class Model(Scope):
         """
         if self._accumulator is not None:
             self._accumulator.count(self)
-        counts = (
-            input_tokens,
-            output_tokens,
-            cache_read_tokens,
-            cache_write_tokens,
-            reasoning_tokens,
-        )
+        given = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
         attributes = self._record.attributes
-        for key, count in zip(STANDARD_KEYS, counts):  # noqa: B905
-            if count is None:
-                continue
-            if type(count) is int and not count >> 63:  # The usual case, without a call.
-                attributes[key] = count
-            else:
-                self._set(key, checks.integer(TOKEN_FIELDS[STANDARD_KEYS.index(key)], count))
-
+        for place, count in enumerate((*given, reasoning_tokens)):
+            if (
+                count is not None
+                and (count := checks.integer(TOKEN_FIELDS[place], count)) is not None
+            ):
+                attributes[STANDARD_KEYS[place]] = count
         if cost_usd is not None:
             self._set(names.COST, checks.number("cost_usd", cost_usd, 0))
 
