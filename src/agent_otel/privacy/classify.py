@@ -83,7 +83,7 @@ class Classifier:
             for key, value in self._policy.kept(content).items()
         }
 
-    def label(self, text: str | None, *, own: bool = False) -> str | None:
+    def label(self, text: str | None, own: bool = False) -> str | None:
         """`text`, scrubbed, if it looks like a label."""
         return self._clean.name(text) if text and _is_structure(text, "label", own) else None
 

@@ -150,29 +150,38 @@ class RunBuilder:
         return Run(found, loose, self.logs, self.points, self.notices)
 
     def _screen_columns(self, span: Span, own: bool) -> None:
-        is_portable, given = span.origin.format == "portable", span.name
-        labels = (span.label, span.model, span.provider, span.permission_by, span.exception)
-        name, kept = self._names(given, labels, own, is_portable)
-        span.label, span.model, span.provider, span.permission_by, span.exception = kept
+        given = span.name
+        name, span.label, span.model, span.provider, span.permission_by = self._names(
+            span.origin.format,
+            own,
+            given,
+            span.label,
+            span.model,
+            span.provider,
+            span.permission_by,
+        )
         if not (name := name or self._classifier.name(given, attributes=span.attributes)):
             span.content = {**(span.content or {}), classify.SPAN_NAME: given}
             name = dialects.name_for(span.kind, given, self._classifier.split(span.attributes)[0])
         span.name = name
-        span.prompt_id = span.prompt_id and self._label(span.prompt_id, own=own)
-        span.session_id = span.session_id and self._label(span.session_id, own=own)
+        if span.prompt_id:
+            span.prompt_id = self._label(span.prompt_id, own)
+        if span.session_id:
+            span.session_id = self._label(span.session_id, own)
+        if span.exception:
+            span.exception = self._label(span.exception, own)
 
     def _screened_names(
-        self, name: str, labels: tuple[str | None, ...], own: bool, is_portable: bool
-    ) -> tuple[str | None, list[str | None]]:
-        """The first of `labels` is the name of a tool or an agent."""
-        classifier, words = self._classifier, _WORDS_IN_A_PORTABLE_NAME if is_portable else 3
-        kept = [classifier.label(label, own=own) for label in labels]
-        if own and not is_portable:
-            return classifier.label(classify.without_addresses(name), own=True), kept
-        return classifier.name(name, words), [
-            classifier.name(labels[0] or "", words) or None,
-            *kept[1:],
-        ]
+        self, format: str, own: bool, name: str, label: str | None, *labels: str | None
+    ) -> tuple[str | None, ...]:
+        """`label` is the name of a tool or an agent."""
+        classifier = self._classifier
+        kept = [classifier.label(each, own) for each in labels]
+        if own and format != "portable":
+            name = classify.without_addresses(name)
+            return classifier.label(name, own), classifier.label(label, own), *kept
+        words = _WORDS_IN_A_PORTABLE_NAME if format == "portable" else 3
+        return classifier.name(name, words), classifier.name(label or "", words) or None, *kept
 
     def _screen(self, span: Span, own: bool) -> None:
         classifier = self._classifier

@@ -24,8 +24,8 @@ def _whole_seconds(text: str) -> int | None:
         moment = datetime.fromisoformat(text.strip().upper().replace("Z", "+00:00"))
     except ValueError:
         return None
-    since = moment.replace(tzinfo=moment.tzinfo or timezone.utc) - _EPOCH
-    time = since // timedelta(seconds=1) * 10**9
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)) - _EPOCH
+    time = (since.days * 86400 + since.seconds) * 10**9
     return time if 0 <= time < _LATEST - 10**9 else None
 
 

@@ -29,7 +29,7 @@ class LastCall(msgspec.Struct, gc=False):
 
 def parsed(arguments: object) -> object:
     """Arguments often come as the text of a JSON object."""
-    if isinstance(arguments, str) and len(arguments) <= _MAX_JSON_LENGTH:
+    if isinstance(arguments, str) and len(arguments) <= _MAX_JSON_LENGTH and "{" in arguments:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(arguments, type=dict)
     return arguments
