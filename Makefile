@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-frameworks lint benchmark
 
 demo: .venv/.package
 	$(BIN)/python examples/coding_agent --yes
@@ -9,6 +9,9 @@ demo: .venv/.package
 
 test: .venv/.tools
 	$(BIN)/python -m pytest -n auto
+
+test-frameworks: .venv/.tools
+	$(BIN)/python -m pytest -m frameworks -n auto --dist loadgroup
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -1,11 +1,7 @@
 """A virtual environment for each contender, so that none pays for another's packages."""
 
-import os
-import subprocess
-import sys
-import venv
-
 from benchmarks import ROOT
+from support.environments import python_with
 
 _OTEL = ["opentelemetry-sdk==1.46.2", "opentelemetry-exporter-otlp-proto-http==1.46.2"]
 REQUIREMENTS = {
@@ -28,19 +24,4 @@ REQUIREMENTS = {
 
 
 def python_for(name):
-    """The environment's interpreter. Peers are installed once, and this project every time."""
-    folder = ROOT / ".venvs" / name
-    python = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
-    receipt, wanted = folder / "installed.txt", "\n".join(REQUIREMENTS[name])
-    if not receipt.exists() or receipt.read_text() != wanted:
-        print(f"Installing {name}", file=sys.stderr)
-        venv.create(folder, clear=True, with_pip=True)
-        _install(python, *REQUIREMENTS[name])
-        receipt.write_text(wanted)
-    elif name == "agent-otel":
-        _install(python, "--force-reinstall", "--no-deps", ROOT)
-    return python
-
-
-def _install(python, *arguments):
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+    return python_with(name, *REQUIREMENTS[name])

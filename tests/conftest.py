@@ -3,9 +3,11 @@ import signal
 import pytest
 from hypothesis import settings
 
+import agent_otel
 from agent_otel.testing import capture
 from support.collector import Collector
 from support.isolation import inherited_names
+from support.models import OFFLINE, ModelServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -53,3 +55,19 @@ def down():
     """A collector that refuses connections until `listen()`."""
     with Collector(listening=False) as collector:
         yield collector
+
+
+@pytest.fixture
+def server(journal, monkeypatch):
+    """A loopback server that answers as each provider does."""
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def instrumented(server):
+    agent_otel.instrument()
+    yield
+    agent_otel.uninstrument()

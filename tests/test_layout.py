@@ -83,7 +83,8 @@ def test_each_folder_of_tests_mirrors_one_of_the_source():
 
 def test_generic_code_names_no_client():
     # A provider's parser knows its models' names, and the registry has a line for each client.
-    own = r"formats\.(claude_code|codex|registry)|integrations\.claude_agent_sdk|providers\.native"
+    own = r"formats\.(claude_code|codex|registry)|providers\.native"
+    own += r"|integrations\.(claude_agent_sdk|registry)"
     texts = {name: file.read_text("utf-8") for name, file in MODULES.items()}
     naming = {name for name, text in texts.items() if re.search("(?i)claude|codex", text)}
     assert {name for name in naming if not re.search(own, name)} == set()

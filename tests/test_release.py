@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from agent_otel.runs.observed import COUNTS
 from support.delivery import assert_whole, unfinished
 from support.processes import ROOT, cli, run
 from support.querying import needs_duckdb
@@ -29,7 +30,13 @@ def test_the_programs_in_its_docs_run_unchanged(tmp_path, program):
 
 
 def test_its_journal_gives_the_facts_that_it_gave_then(old_journal):
-    assert json.loads(cli("audit", "--json").stdout) == stored("audit.json")
+    found, then = json.loads(cli("audit", "--json").stdout), stored("audit.json")
+
+    # One of its turns has no calls, which it took for none having been made.
+    unobserved = found.pop("turns_not_observed")
+    assert set(unobserved) == set(COUNTS)
+    then["not_observed"] += unobserved
+    assert found == {**then, "unpriced_models": []}
 
 
 def test_its_journal_is_shipped_whole(old_journal, collector):
@@ -49,7 +56,8 @@ def test_its_case_gives_the_verdicts_that_it_gave_then(old_journal):
 def test_its_starter_rules_can_still_be_judged(old_journal):
     checked = cli("check", RELEASE / "gates.toml", "--baseline", old_journal, "--json", expect=1)
     found = [rule["status"] for rule in json.loads(checked.stdout)["rules"]]
-    assert found == ["failed", "failed", *["passed"] * 4]
+    assert found == ["failed", "failed", "passed", "passed", "failed", "passed"]
+    assert "not observed in at least one turn: steps" in checked.stdout
 
 
 def test_a_turn_that_it_suspended_resumes_as_the_same_turn(old_journal, tmp_path):

@@ -1,25 +1,30 @@
 """OpenTelemetry traces for AI agent harnesses.
 
+    import agent_otel
     from agent_otel import agent_trace
 
-    with agent_trace.interaction(prompt_id):
-        ...
+    agent_otel.instrument()  # Every SDK and framework that we know.
 
+    with agent_trace.interaction(prompt_id):  # Or a loop of your own.
+        ...
 Importing this package starts no thread, touches no file and installs no hook or provider.
 """
 
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
 from agent_otel.version import __version__
 
+TYPE_CHECKING = False  # Importing `typing` would be most of what `instrument()` costs.
 if TYPE_CHECKING:
+    from typing import Any
+
     from agent_otel import agent_trace
+    from agent_otel.integrations.registry import instrument, uninstrument
     from agent_otel.record.configuration import configure
 
-__all__ = ["__version__", "agent_trace", "configure"]
+__all__ = ["__version__", "agent_trace", "configure", "instrument", "uninstrument"]
 
 if not TYPE_CHECKING:
 
@@ -29,4 +34,6 @@ if not TYPE_CHECKING:
             return importlib.import_module("agent_otel.agent_trace")
         if name == "configure":
             return importlib.import_module("agent_otel.record.configuration").configure
+        if name in ("instrument", "uninstrument"):
+            return getattr(importlib.import_module("agent_otel.integrations.registry"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

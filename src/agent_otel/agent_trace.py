@@ -10,7 +10,17 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    cast,
+    overload,
+)
 
 from agent_otel.export.pipeline import Health
 from agent_otel.record import checks, context, runtime
@@ -24,7 +34,7 @@ from agent_otel.record.kinds.decisions import Decision, Evaluation
 from agent_otel.record.kinds.model_calls import Model
 from agent_otel.record.kinds.noop import NO_SPAN
 from agent_otel.record.kinds.steps import Handoff, Skill, Step
-from agent_otel.record.kinds.tools import Execution, Hook, PermissionWait, Tool
+from agent_otel.record.kinds.tools import Execution, Hook, PermissionWait, Tool, other_librarys_call
 from agent_otel.record.propagation.explicit import bind, carrier, child_env
 from agent_otel.record.scope import Scope
 
@@ -127,15 +137,20 @@ def interaction(
     config: Mapping[str, object] | None = None,
     new_trace: bool = False,
     resume: str | None = None,
+    decision: Literal["allow", "deny"] | None = None,
+    by: str | None = None,
     **common: Unpack[_Common],
 ) -> Interaction:
     """One prompt and all the work that it causes: the root of a trace.
 
     It joins the current span or `TRACEPARENT` if there is one, unless `new_trace` is true.
-    Of `prompt`, only the length is recorded by default. `resume` takes what `suspend()` gave.
+    Of `prompt`, only the length is recorded by default. `resume` takes what `suspend()` gave,
+    with the `decision` that ended the wait, and `by` whom.
     """
     described = (agent, prompt, task, success_criteria, risk, config)
-    scope = Interaction((prompt_id, session_id, user_id, *described, new_trace, resume), common)
+    scope = Interaction(
+        (prompt_id, session_id, user_id, *described, new_trace, resume, decision, by), common
+    )
     return scope if type(prompt_id) is str else _bare(scope)
 
 
@@ -152,13 +167,16 @@ def tool(
     call_id: str | None = None,
     arguments: object = None,
     keep: str | Iterable[str] | None = None,
+    *,
+    permission: PermissionWait | Interaction | Literal["allow", "deny"] | None = None,
     **common: Unpack[_Common],
 ) -> Tool:
     """One tool call, from the model's request to its result.
 
     Of `arguments`, the names, types and sizes are recorded, and the values named in `keep`.
+    `permission` is a decision that was made outside it, such as one wait for several calls.
     """
-    scope = Tool((name, call_id, arguments, keep), common)
+    scope = Tool((name, call_id, arguments, keep, permission), common)
     return scope if type(name) is str else _bare(scope)
 
 
@@ -249,7 +267,14 @@ def evaluation(name: str | None = None, **common: Unpack[_Common]) -> Evaluation
 
 def current() -> Any:
     """The handle of the current span. Outside any, one that is false and records nothing."""
-    return context.current_scope() or NO_SPAN
+    ambient = context.current()
+    try:
+        if call := other_librarys_call(ambient):
+            return call
+    except Exception as error:
+        report("current()", error)
+    activation = context.activation_of(ambient)
+    return (activation and activation.scope) or NO_SPAN
 
 
 def flush(timeout: float | None = _FLUSH_SECONDS) -> bool:

@@ -27,7 +27,7 @@ RETRY_OF: Final = "agent_otel.retry_of"
 UNFINISHED: Final = "agent_otel.unfinished"
 ANCESTOR_ID: Final = "agent_otel.ancestor_id"
 SHORTENED: Final = "agent_otel.shortened"
-
+MESSAGES_OMITTED: Final = "agent_otel.messages_omitted"
 # Failures
 ERROR_TYPE: Final = "error.type"
 ERROR_CLASS: Final = "agent_otel.error.class"
@@ -49,6 +49,8 @@ RISK: Final = "agent_otel.risk"
 CONFIG_PREFIX: Final = "agent_otel.config."
 RESUMED: Final = "agent_otel.resumed"
 WRAPPER: Final = "agent_otel.wrapper"
+# An adapter or a reader would have seen any model or tool call within this span.
+WATCHED: Final = "agent_otel.watched"
 TOTAL_PREFIX: Final = "agent_otel.total."
 
 # Model calls
@@ -60,7 +62,18 @@ RESPONSE_ID: Final = "gen_ai.response.id"
 FINISH_REASONS: Final = "gen_ai.response.finish_reasons"
 TIME_TO_FIRST_CHUNK: Final = "gen_ai.response.time_to_first_chunk"
 COST: Final = "agent_otel.cost_usd"
-
+SERVER_ADDRESS: Final = "server.address"
+# The part of the cache writes that lasts an hour, and costs more.
+CACHE_WRITE_1H: Final = "agent_otel.cache_write_1h_tokens"
+TOOL_CALLS_REQUESTED: Final = "agent_otel.tool_calls_requested"
+# The reply could not be read, so it may have asked for some.
+TOOL_CALLS_HIDDEN: Final = "agent_otel.tool_calls_hidden"
+# How many of those only carried the agent's answer, and so have no span.
+ANSWER_CALLS: Final = "agent_otel.answer_calls"
+# The ids of those that wait for approval.
+WAITING_CALLS: Final = "agent_otel.waiting_calls"
+# The span's tokens are the sum of several requests.
+SUMMED: Final = "agent_otel.summed"
 USAGE: Final = {
     "input_tokens": "gen_ai.usage.input_tokens",
     "output_tokens": "gen_ai.usage.output_tokens",
@@ -100,6 +113,8 @@ EXIT_CODE: Final = "process.exit.code"
 PERMISSION_DECISION: Final = "agent_otel.permission.decision"
 PERMISSION_BY: Final = "agent_otel.permission.by"
 PERMISSION_RISK: Final = "agent_otel.permission.risk"
+# On a tool: the id of the wait, not beneath it, whose decision covers it.
+PERMISSION_WAIT: Final = "agent_otel.permission.wait"
 HOOK_BLOCKED: Final = "agent_otel.hook.blocked"
 HOOK_REASON: Final = "agent_otel.hook.reason"
 
@@ -134,6 +149,8 @@ EVALUATION_LABEL: Final = "gen_ai.evaluation.score.label"
 
 # Content, recorded only on request
 PROMPT_TEXT: Final = "agent_otel.prompt.text"
+INPUT_MESSAGES: Final = "gen_ai.input.messages"
+SYSTEM_INSTRUCTIONS: Final = "gen_ai.system_instructions"
 OUTPUT_MESSAGES: Final = "gen_ai.output.messages"
 TOOL_ARGUMENTS: Final = "gen_ai.tool.call.arguments"
 TOOL_RESULT: Final = "gen_ai.tool.call.result"

@@ -86,6 +86,7 @@ class Recorded:
 class _Memory:
     def __init__(self, recorded: Recorded) -> None:
         self._recorded = recorded
+        self._kept: dict[str, bytes] = {}
 
     def write(self, record: Record) -> None:
         recorded = self._recorded
@@ -99,6 +100,12 @@ class _Memory:
 
     def child_variables(self) -> dict[str, str]:
         return {}
+
+    def keep(self, key: str, data: bytes) -> None:
+        self._kept[key] = data
+
+    def take(self, key: str) -> bytes | None:
+        return self._kept.pop(key, None)
 
     def flush(self, timeout: float) -> bool:
         return True

@@ -1,6 +1,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 
 import pytest
 
@@ -86,7 +87,11 @@ def test_the_host_can_add_patterns_and_a_hook_and_hash_user_ids():
         agent_trace.interaction(user_id="u7", prompt="ACME-123 in Rome").start().end()
 
     (span,) = recorded.spans
-    assert span.content == {"agent_otel.prompt.text": "[redacted] in X"}
+    assert span.content == {
+        "agent_otel.prompt.text": "[redacted] in X",
+        "gen_ai.input.messages": '[{"role":"user","parts":'
+        '[{"type":"text","content":"[redacted] in X"}]}]',
+    }
     assert span.attributes["user.hash"] == hashlib.sha256(b"u7").hexdigest()
     assert "user.id" not in span.attributes
 
@@ -94,7 +99,7 @@ def test_the_host_can_add_patterns_and_a_hook_and_hash_user_ids():
 def test_text_that_a_failing_hook_could_not_scrub_is_not_kept():
     with capture(content="local", scrub=lambda text: text[9] and text) as recorded:
         agent_trace.interaction(prompt="short").start().end()
-    assert list(recorded.spans[0].content.values()) == ["[redacted]"]
+    assert set(re.findall(r"\w+", "".join(recorded.spans[0].content.values()))) == {"redacted"}
 
 
 def test_users_keep_their_own_hashes_when_their_ids_match_a_secret_pattern():

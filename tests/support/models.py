@@ -14,6 +14,9 @@ from support import wire
 OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
+    "LITELLM_LOCAL_BLOG_POSTS": "True",
+    "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
     "LITELLM_MODE": "PRODUCTION",
     "HF_HUB_OFFLINE": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -22,6 +25,7 @@ OFFLINE = {
 }
 _PATHS = {
     "/messages": "messages",
+    "awPredict": "messages",
     "/chat/completions": "chat",
     "/responses": "responses",
     "enerateContent": "gemini",
@@ -47,6 +51,11 @@ class ModelServer(ThreadingHTTPServer):
         # Drop the connection after this many chunks.
         self.break_after = None
         self.reports_usage = True
+        # In a stream whose request did not ask for it, as some services do.
+        self.always_reports_usage = False
+        # Statuses to answer with first.
+        self.faults = deque()
+        self.requests = []
         self.lock = threading.Lock()
 
     def __enter__(self):
@@ -70,6 +79,13 @@ class ModelServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((dict(self.headers), request))
+        if self.server.faults:
+            self._refuse(self.server.faults.popleft())
+            return
+        if found := next((each for part, each in wire.OTHERS.items() if part in self.path), None):
+            self._send_other(found, request)
+            return
         shape = next(shape for part, shape in _PATHS.items() if part in self.path)
         whole, chunks, _ = wire.SHAPES[shape]
         with self.server.lock:
@@ -79,15 +95,40 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if shape == "chat":
             asked = request.get("stream_options", {}).get("include_usage")
-            parts = chunks(answer, usage=asked and self.server.reports_usage)
+            parts = chunks(
+                answer,
+                usage=(asked or self.server.always_reports_usage) and self.server.reports_usage,
+            )
         else:
             parts = chunks(answer)
         content_type, encode = _FRAMING.get(shape, ("text/event-stream", _server_sent))
         ending = [b"data: [DONE]\n\n"] if shape == "chat" else []
         self._send(content_type, [*map(encode, parts), *ending], answer)
 
-    def _send(self, content_type, parts, answer):
+    def _refuse(self, status):
+        body = json.dumps({"error": {"message": "no"}, "message": "no"}).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Retry-After-Ms", "1")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _send_other(self, make, request):
+        """The APIs that have no shape in `wire.SHAPES`."""
+        answer = self.server.answer("messages")
+        body, chunks, headers = make(answer)
+        if "response-stream" in self.path:
+            self._send(_FRAMING["converse"][0], [*map(_amazon_event, chunks)], answer)
+        elif request.get("stream") and chunks:
+            self._send("text/event-stream", [*map(_server_sent, chunks)], answer)
+        else:
+            self._send("application/json", [json.dumps(body).encode()], answer, headers)
+
+    def _send(self, content_type, parts, answer, headers=()):
         self.send_response(200)
+        for name, value in dict(headers).items():
+            self.send_header(name, str(value))
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(sum(map(len, parts))))
         self.send_header("x-amzn-RequestId", f"request-{answer.id}")

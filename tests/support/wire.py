@@ -1,5 +1,7 @@
 """One answer as each provider's API sends it, whole and as a stream of chunks."""
 
+import base64
+import json
 from dataclasses import dataclass
 
 
@@ -15,12 +17,16 @@ class Answer:
     cache_write: int = 1000
     output: int = 100
     reasoning: int = 40
-    # A tool's name and arguments, if the model calls one.
-    tool: tuple | None = None
+    # The name and arguments of each tool that the model calls.
+    tools: tuple = ()
 
     @property
     def input(self):
         return self.fresh + self.cache_read + self.cache_write
+
+    @property
+    def calls(self):
+        return [(f"call_{self.id}_{at}", *tool) for at, tool in enumerate(self.tools)]
 
     @property
     def text(self):
@@ -29,18 +35,15 @@ class Answer:
 
 def messages(answer):
     content = [{"type": "text", "text": answer.text}]
-    if answer.tool:
-        name, given = answer.tool
-        content.append(
-            {"type": "tool_use", "id": f"toolu_{answer.id}", "name": name, "input": given}
-        )
+    for call_id, name, given in answer.calls:
+        content.append({"type": "tool_use", "id": call_id, "name": name, "input": given})
     return {
         "id": f"msg_{answer.id}",
         "type": "message",
         "role": "assistant",
         "model": answer.model,
         "content": content,
-        "stop_reason": "tool_use" if answer.tool else "end_turn",
+        "stop_reason": "tool_use" if answer.tools else "end_turn",
         "usage": {
             "input_tokens": answer.fresh,
             "cache_read_input_tokens": answer.cache_read,
@@ -63,22 +66,35 @@ def messages_chunks(answer):
         delta = {"type": "text_delta", "text": word}
         yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
-    for block in whole["content"][1:]:
-        yield {"type": "content_block_start", "index": 1, "content_block": block}
-        yield {"type": "content_block_stop", "index": 1}
+    for index, block in enumerate(whole["content"][1:], 1):
+        start = {**block, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
     stop = {"stop_reason": whole["stop_reason"]}
     yield {"type": "message_delta", "delta": stop, "usage": closing}
     yield {"type": "message_stop"}
 
 
 def chat(answer):
-    message = {"role": "assistant", "content": answer.text}
+    message = {"role": "assistant", "content": answer.text or None}
+    if answer.tools:
+        message["tool_calls"] = [
+            {
+                "id": call_id,
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(given)},
+            }
+            for call_id, name, given in answer.calls
+        ]
+    reason = "tool_calls" if answer.tools else "stop"
     return {
         "id": f"chatcmpl-{answer.id}",
         "object": "chat.completion",
         "created": 1,
         "model": answer.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
         "usage": _openai_usage(answer, "prompt_tokens", "completion_tokens"),
     }
 
@@ -89,7 +105,17 @@ def chat_chunks(answer, usage=True):
     for word in answer.words:
         delta = {"role": "assistant", "content": word}
         yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
+    (choice,) = whole["choices"]
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        function = call["function"]
+        first = {**call, "index": index, "function": {"name": function["name"], "arguments": ""}}
+        for piece in (first, {"index": index, "function": {"arguments": function["arguments"]}}):
+            delta = {"role": "assistant", "tool_calls": [piece]}
+            yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield {
+        **chunk,
+        "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}],
+    }
     if usage:
         yield {**chunk, "choices": [], "usage": whole["usage"]}
 
@@ -103,7 +129,18 @@ def responses(answer):
         "created_at": 1,
         "model": answer.model,
         "status": "completed",
-        "output": [{**message, "content": [part]}],
+        "output": [
+            {**message, "content": [part]},
+            *(
+                {
+                    "type": "function_call",
+                    "call_id": call_id,
+                    "name": name,
+                    "arguments": json.dumps(given),
+                }
+                for call_id, name, given in answer.calls
+            ),
+        ],
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -113,7 +150,7 @@ def responses(answer):
 
 def responses_chunks(answer):
     whole = responses(answer)
-    (item,) = whole["output"]
+    item = whole["output"][0]
     start = {**whole, "status": "in_progress", "output": [], "usage": None}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
     events = [
@@ -155,10 +192,12 @@ def gemini_chunks(answer):
 
 
 def _gemini(answer, text, output, **finish):
+    calls = [{"functionCall": {"name": name, "args": given}} for name, given in answer.tools]
+    parts = [{"text": text}, *(calls if finish else ())]
     return {
         "responseId": f"gem-{answer.id}",
         "modelVersion": answer.model,
-        "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, **finish}],
+        "candidates": [{"content": {"role": "model", "parts": parts}, **finish}],
         "usageMetadata": {
             "promptTokenCount": answer.input - 2,
             "toolUsePromptTokenCount": 2,
@@ -171,8 +210,11 @@ def _gemini(answer, text, output, **finish):
 
 
 def converse(answer):
+    calls = [
+        {"toolUse": {"toolUseId": i, "name": n, "input": given}} for i, n, given in answer.calls
+    ]
     return {
-        "output": {"message": {"role": "assistant", "content": [{"text": answer.text}]}},
+        "output": {"message": {"role": "assistant", "content": [{"text": answer.text}, *calls]}},
         "stopReason": "end_turn",
         "usage": {
             "inputTokens": answer.fresh,
@@ -188,14 +230,19 @@ def converse_chunks(answer):
     yield {"messageStart": {"role": "assistant"}}
     for word in answer.words:
         yield {"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": word}}}
+    for index, (call_id, name, given) in enumerate(answer.calls, 1):
+        start, delta = {"toolUseId": call_id, "name": name}, {"input": json.dumps(given)}
+        yield {"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": start}}}
+        yield {"contentBlockDelta": {"contentBlockIndex": index, "delta": {"toolUse": delta}}}
     yield {"messageStop": {"stopReason": "end_turn"}}
     yield {"metadata": {"usage": converse(answer)["usage"]}}
 
 
 def ollama(answer):
+    calls = [{"function": {"name": name, "arguments": given}} for name, given in answer.tools]
     return {
         "model": answer.model,
-        "message": {"role": "assistant", "content": answer.text},
+        "message": {"role": "assistant", "content": answer.text, "tool_calls": calls},
         "done": True,
         "done_reason": "stop",
         "prompt_eval_count": answer.input,
@@ -210,7 +257,8 @@ def ollama_chunks(answer):
             "message": {"role": "assistant", "content": word},
             "done": False,
         }
-    yield {**ollama(answer), "message": {"role": "assistant", "content": ""}}
+    whole = ollama(answer)
+    yield {**whole, "message": {**whole["message"], "content": ""}}
 
 
 # By shape: the whole answer, its chunks, and the counts that the shape has no field for.
@@ -238,3 +286,52 @@ def expected(shape, answer):
         "reasoning_tokens": answer.reasoning,
     }
     return {field: count for field, count in counts.items() if field not in SHAPES[shape][2]}
+
+
+def embeddings(answer):
+    usage = {"prompt_tokens": answer.input, "total_tokens": answer.input}
+    data = [{"object": "embedding", "index": 0, "embedding": [0.5]}]
+    return {"object": "list", "model": answer.model, "data": data, "usage": usage}, (), {}
+
+
+def ollama_embeddings(answer):
+    return {"model": answer.model, "embeddings": [[0.5]], "prompt_eval_count": answer.input}, (), {}
+
+
+def interactions(answer):
+    usage = {
+        "total_input_tokens": answer.input,
+        "total_cached_tokens": answer.cache_read,
+        "total_output_tokens": answer.output - answer.reasoning,
+        "total_thought_tokens": answer.reasoning,
+        "total_tokens": answer.input + answer.output,
+    }
+    steps = [{"type": "model_output", "content": [{"type": "text", "text": answer.text}]}]
+    whole = {"id": answer.id, "model": answer.model, "status": "completed", "usage": usage}
+    delta = {"event_type": "step.delta", "index": 0, "delta": {"type": "text", "text": answer.text}}
+    chunks = [delta, {"event_type": "interaction.completed", "interaction": whole}]
+    return {**whole, "steps": steps}, chunks, {}
+
+
+def invoke_model(answer):
+    """Bedrock's InvokeModel, with a Claude model."""
+    counts = (answer.fresh, answer.cache_read, answer.cache_write, answer.output)
+    names = ("input", "cache-read-input", "cache-write-input", "output")
+    headers = {
+        f"x-amzn-bedrock-{name}-token-count": n for name, n in zip(names, counts, strict=True)
+    }
+    names = ("input", "cacheReadInput", "cacheWriteInput", "output")
+    *events, last = messages_chunks(answer)
+    metrics = {f"{name}TokenCount": n for name, n in zip(names, counts, strict=True)}
+    events.append({**last, "amazon-bedrock-invocationMetrics": metrics})
+    encoded = (base64.b64encode(json.dumps(event).encode()).decode() for event in events)
+    return messages(answer), [{"chunk": {"bytes": each}} for each in encoded], headers
+
+
+# By a part of the path: a function that gives the body, the chunks and the headers.
+OTHERS = {
+    "/embeddings": embeddings,
+    "/api/embed": ollama_embeddings,
+    "/interactions": interactions,
+    "/invoke": invoke_model,
+}

@@ -64,6 +64,8 @@ class Tools:
                 "duration_ms": facts.duration_ms,
                 "steps": facts.steps,
                 "cost_usd": facts.usage.cost_usd,
+                "estimated_cost_usd": facts.estimated_cost_usd,
+                "not_observed": facts.unseen or None,
                 "findings": sorted({finding.code for finding in findings_of(turn)}) or None,
             }
             lines.append(_json({key: value for key, value in row.items() if value is not None}))

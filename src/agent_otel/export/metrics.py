@@ -68,7 +68,7 @@ def _measurements(span: Span) -> Iterator[Measurement]:
     kind = get(names.KIND)
     seconds = None if get(names.UNFINISHED) else (span.end - span.start) / 1e9
     yield from _model_measurements(span, seconds)
-    if kind == "tool":
+    if kind == "tool" and get(names.OUTCOME) != "suspended":
         yield names.METRIC_TOOL_DURATION, seconds, None
         if span.status == STATUS_ERROR:
             yield names.METRIC_TOOL_FAILURES, 1, None
@@ -87,8 +87,8 @@ def _measurements(span: Span) -> Iterator[Measurement]:
         yield names.METRIC_TURN_DURATION, seconds, None
         if get(names.OUTCOME) != "suspended":
             yield names.METRIC_OUTCOMES, 1, None
-        if seconds is not None:
-            calls = (get(names.TOTALS[field]) for field in ("model_calls", "tool_calls"))
+        calls = [get(names.TOTALS[field]) for field in ("model_calls", "tool_calls")]
+        if seconds is not None and (calls != [None, None] or get(names.WATCHED)):
             yield names.METRIC_STEPS, sum(n for n in calls if isinstance(n, int)), None
 
 

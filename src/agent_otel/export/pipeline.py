@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 from time import time_ns
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +14,7 @@ import msgspec
 from agent_otel import conventions
 from agent_otel.export.resource import resource_of
 from agent_otel.export.tidy_schedule import TidySchedule
-from agent_otel.journal import locks
+from agent_otel.journal import folders, locks
 from agent_otel.journal.records import FORMAT, VERSION, Header, Record
 from agent_otel.journal.writer import DELETED, FILE_BYTES, SWITCHED_OFF, Writer
 from agent_otel.notices import say_once
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from agent_otel.export.delivery import Delivery
 
 CLOSING_SECONDS = 3.0
-
+_MOST_KEPT = 10_000
 # In a forked child: the writer that ships for the process that it was forked from.
 _forked_from: str | None = None
 
@@ -79,6 +80,7 @@ class Pipeline:
         self._exiting, self._may_be_late = False, exits.under_way()
         self._finished_at, self._hurried_at = -1, 1
         self._closed = False
+        self._kept: dict[str, bytes] = {}
         self._tidying = TidySchedule(settings, self._accepts)
         self._delivery: Delivery | None = None
         self._writer = Writer(
@@ -119,6 +121,27 @@ class Pipeline:
         elif self._may_be_late and not self._exiting and exits.under_way():
             # The host's own exit hook ran this turn, and ours will not run after it.
             self._leave(self.settings.exit_timeout)
+
+    def keep(self, key: str, data: bytes) -> None:
+        """Hold `data` until some process of this journal takes it, or the caps remove it."""
+        if not self._writer.trouble:
+            with contextlib.suppress(OSError):
+                folders.make_private(self._kept_file(key).parent)
+                return folders.replace_file(self._kept_file(key), data)
+        self._kept[key] = data
+        if len(self._kept) > _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+
+    def take(self, key: str) -> bytes | None:
+        data = self._kept.pop(key, None)
+        if data is None and self.settings.journal:
+            with contextlib.suppress(OSError):
+                data = self._kept_file(key).read_bytes()
+                self._kept_file(key).unlink()
+        return data
+
+    def _kept_file(self, key: str) -> Path:
+        return folders.cache_file(self.settings.folder, f"paused-{key}")
 
     def flush(self, timeout: float) -> bool:
         """Whether the collector accepted all that was recorded since the previous flush."""

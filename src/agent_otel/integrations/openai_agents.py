@@ -10,9 +10,9 @@ The SDK's error messages can quote a tool's output, so they are never recorded a
 from __future__ import annotations
 
 import sys
-from collections import OrderedDict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 from agents import tracing
@@ -26,6 +26,8 @@ from agents.tracing.processors import default_processor
 from agents.usage import Usage
 
 from agent_otel import agent_trace
+from agent_otel.integrations import registry, runs
+from agent_otel.integrations.patching import Patches
 from agent_otel.record import clock
 
 __all__ = ["instrument"]
@@ -39,8 +41,6 @@ _TRIPWIRES = (
 _MODEL_TYPES = ("generation", "response")
 # The SDK reports a rejected approval as an error, and only this text tells it from the others.
 _REJECTED = "was manually rejected by user."
-# How many paused runs are remembered.
-_MAX_PAUSED = 10_000
 
 
 def instrument(*, upload_to_openai: bool = False) -> None:
@@ -51,17 +51,27 @@ def instrument(*, upload_to_openai: bool = False) -> None:
     """
     if not upload_to_openai:
         tracing.remove_trace_processor(default_processor())
-    if not any(isinstance(added, _Processor) for added in tracing.get_trace_processors()):
-        tracing.add_trace_processor(_Processor())
+    _processor.is_wanted_by.add(instrument)
+    _add_processor()
 
 
-@dataclass
-class _Pause:
-    """What a trace waits for. The SDK keeps a trace's id when it resumes a run."""
+def install(patches: Patches, package: ModuleType) -> None:
+    """For `agent_otel.instrument()`, which leaves the SDK's own upload as it is."""
+    _processor.is_wanted_by.add(patches)
+    patches.on_undo(lambda: _processor.is_wanted_by.discard(patches))
+    _add_processor()
 
-    resume: str | None = None
-    # By call id: the agent, the tool, and when approval was asked for.
-    asked: dict[str | None, tuple[str | None, str, int]] = field(default_factory=dict)
+    def keep_ours(original: Any, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        _add_processor()
+
+    # Programs replace all processors to switch off the upload, and know nothing of ours.
+    patches.instead(tracing, "set_trace_processors", keep_ours)
+
+
+def _add_processor() -> None:
+    if _processor not in tracing.get_trace_processors():
+        tracing.add_trace_processor(_processor)
 
 
 @dataclass
@@ -84,6 +94,7 @@ class _Open:
     call_started: int | None = None
 
     def enter(self, handle: Any) -> None:
+        handle._automatic = True
         self.handle = self.blocks.enter_context(handle)
 
     def settle_call(self, usage: Usage | None = None, error: BaseException | None = None) -> None:
@@ -119,10 +130,15 @@ class _Processor(tracing.TracingProcessor):
         self._open: dict[str, _Open] = {}
         # The top span of a resumed run, for which the SDK announces no trace.
         self._resumed_by: dict[str, str] = {}
-        self._paused: OrderedDict[str, _Pause] = OrderedDict()
+        # What each open trace waits for. The SDK keeps a trace's id when it resumes a run.
+        self._paused: dict[str, runs.Pause] = {}
+        self.is_wanted_by: set[object] = set()
 
     def on_trace_start(self, trace: tracing.Trace) -> None:
+        if not self.is_wanted_by:
+            return
         run = self._open[trace.trace_id] = _Open()
+        self._paused[trace.trace_id] = runs.Pause.take(trace.trace_id)
         if not agent_trace.current().span.is_recording():  # Else the harness opened the turn.
             session_id = getattr(trace, "group_id", None)
             resume = self._pause(trace.trace_id).resume
@@ -135,6 +151,8 @@ class _Processor(tracing.TracingProcessor):
         if span.trace_id not in self._open and (trace := tracing.get_current_trace()):
             self.on_trace_start(trace)
             self._resumed_by[span.span_id] = trace.trace_id
+        if span.trace_id not in self._open:
+            return
         data = span.span_data
         opened = self._open[span.span_id] = _Open(name=getattr(data, "name", None))
         if parent := self._open.get(span.parent_id or ""):
@@ -144,6 +162,7 @@ class _Processor(tracing.TracingProcessor):
             opened.enter(agent_trace.subagent(data.name))
         elif data.type in _MODEL_TYPES:
             opened.handle = agent_trace.model(getattr(data, "model", None) or None)
+            opened.handle._automatic = True
             opened.blocks.enter_context(opened.handle.use())
         elif data.type == "guardrail":
             self._begin_tool(span.parent_id, span.trace_id)
@@ -157,7 +176,8 @@ class _Processor(tracing.TracingProcessor):
             opened.handle = agent_trace.tool(data.name)
 
     def on_function_tool_call_id(self, span: tracing.Span[Any], call_id: str) -> None:
-        self._open[span.span_id].call_id = call_id
+        if tool := self._open.get(span.span_id):
+            tool.call_id = call_id
 
     def on_local_tool_start(self, span: tracing.Span[Any]) -> None:
         current = tracing.get_current_span()
@@ -165,18 +185,20 @@ class _Processor(tracing.TracingProcessor):
             tool.execution = tool.blocks.enter_context(agent_trace.execution())
 
     def on_model_call_start(self, span: tracing.Span[Any]) -> None:
-        agent = self._open[span.span_id]
+        if (agent := self._open.get(span.span_id)) is None:
+            return
         # A call that is rejected on resuming gets no span: its agent just goes back to the model.
         asked = self._pause(span.trace_id).asked
-        for call_id, (asker, name, since) in list(asked.items()):
-            if asker == agent.name:
+        for call_id, call in list(asked.items()):
+            if call.group == agent.name:
                 del asked[call_id]
-                with agent_trace.tool(name, call_id).start(at=since):
-                    _decided(since, agent.started, allowed=False)
+                with agent_trace.tool(call.name, call_id).start(at=call.since):
+                    runs.decided(call.since, agent.started, allowed=False)
         agent.call_started = clock.now()
 
     def on_model_call_end(self, span: tracing.Span[Any], usage: Usage) -> None:
-        self._open[span.span_id].settle_call(usage)
+        if agent := self._open.get(span.span_id):
+            agent.settle_call(usage)
 
     def on_span_end(self, span: tracing.Span[Any]) -> None:
         opened, data = self._open.get(span.span_id), span.span_data
@@ -207,15 +229,14 @@ class _Processor(tracing.TracingProcessor):
 
     def _end_run(self, trace_id: str) -> None:
         if run := self._open.pop(trace_id, None):
-            pause = self._pause(trace_id)
-            if not pause.asked:
-                self._paused.pop(trace_id, None)
-            elif run.handle is not None:
-                pause.resume = run.handle.suspend()
+            pause = self._paused.pop(trace_id)
+            if pause.asked:
+                pause.resume = run.handle.suspend() if run.handle is not None else None
+                pause.keep(trace_id)
             run.close()
 
-    def _pause(self, trace_id: str) -> _Pause:
-        return self._paused.get(trace_id) or _Pause()
+    def _pause(self, trace_id: str) -> runs.Pause:
+        return self._paused.get(trace_id) or runs.Pause()
 
     def _begin_tool(self, span_id: str | None, trace_id: str, *, allowed: bool = True) -> Any:
         """Start the span of a tool call that has got past asking. None if that is no tool."""
@@ -224,22 +245,18 @@ class _Processor(tracing.TracingProcessor):
             return None
         if not tool.begun:
             tool.begun = True
-            asked = self._pause(trace_id).asked.pop(tool.call_id, None)
-            since = asked[2] if asked else tool.started
+            asked = self._pause(trace_id).asked.pop(tool.call_id or "", None)
+            since = asked.since if asked else tool.started
             tool.enter(tool.handle.start(at=since))
             if asked or not allowed:
-                _decided(since, tool.started, allowed=allowed)
+                runs.decided(since, tool.started, allowed=allowed)
         return tool
 
     def _end_tool(self, span: tracing.Span[Any], tool: _Open) -> None:
         data, error = span.span_data, span.error
         if tool.call_id and not (tool.begun or error or tool.exception()):
-            pause = self._paused.setdefault(span.trace_id, _Pause())
-            pause.asked.setdefault(
-                tool.call_id, (tool.agent.name if tool.agent else None, data.name, tool.started)
-            )
-            if len(self._paused) > _MAX_PAUSED:
-                self._paused.popitem(last=False)
+            asker = tool.agent.name if tool.agent else None
+            self._pause(span.trace_id).ask(tool.call_id, data.name, tool.started, asker)
             agent_trace.current().event("approval_requested", tool=data.name, call_id=tool.call_id)
             return
         rejected = str(((error and error["data"]) or {}).get("error")).endswith(_REJECTED)
@@ -249,12 +266,6 @@ class _Processor(tracing.TracingProcessor):
             tool.handle.result(data.output)
         if error and not rejected and tool.exception() is None:
             (tool.execution or tool.handle).fail("tool_error")
-
-
-def _decided(asked: int, answered: int, *, allowed: bool) -> None:
-    wait = agent_trace.permission_wait().start(at=asked)
-    (wait.allow if allowed else wait.deny)(by="user")
-    wait.end(at=answered)
 
 
 def _end_model(span: tracing.Span[Any], opened: _Open) -> None:
@@ -284,3 +295,7 @@ def _count(call: agent_trace.Model, usage: dict[str, Any]) -> None:
             cache.get("cache_write_tokens") or None,
             dict(usage.get("output_tokens_details") or {}).get("reasoning_tokens") or None,
         )
+
+
+_processor = _Processor()
+registry.adapter_loaded("agents")

@@ -33,6 +33,7 @@ _TRACE_ID = re.compile(rb'"trace_id": ?"(\w+)"')
 
 class _Ids(msgspec.Struct, gc=False):
     prompt_id: Any = msgspec.field(default=None, name=names.PROMPT_ID)
+    wrapper: Any = msgspec.field(default=None, name=names.WRAPPER)
 
 
 class _Start(msgspec.Struct, tag="start", gc=False):
@@ -139,16 +140,18 @@ def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
     return excerpts
 
 
-def outline(file: Path) -> tuple[list[str], list[str], list[Log]]:
-    """The trace ids and the prompt ids of a file's spans, and its log records."""
-    traces, prompts, logs = {}, {}, []
+def outline(file: Path) -> tuple[list[str], list[str], set[str], list[Log]]:
+    """The trace and prompt ids of a file's spans, the ids of `run`'s, and its log records."""
+    traces, prompts, runs, logs = {}, {}, set(), []
     with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
         for record in filter(None, map(_parse_ids, lines)):
             if type(record) is Log:
                 logs.append(record)
             else:
                 traces[record.trace_id] = prompts[str(record.attributes.prompt_id)] = True
-    return list(traces), list(prompts), logs
+                if record.attributes.wrapper:
+                    runs.add(str(record.attributes.prompt_id))
+    return list(traces), list(prompts), runs, logs
 
 
 def _contents(files: list[str]) -> Iterator[tuple[str, bytes]]:

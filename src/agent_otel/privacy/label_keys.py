@@ -76,6 +76,7 @@ DIALECTS: Final = _under(
         "openinference": "project.name span.kind",
         "output": "mime_type",
         "prompt": "id",
+        "pydantic_ai": "tool.deferral.name",
         "tool": "id name status",
         "traceloop": "entity.name span.kind workflow.name",
     }

@@ -3,21 +3,25 @@
 `wrapt` has such a hook, but importing it takes as long as the rest of our start-up.
 """
 
-import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+from __future__ import annotations
 
-_waiting: dict[str, Callable[[ModuleType], None]] = {}
+import sys
+
+TYPE_CHECKING = False  # Importing `typing` would be most of what `instrument()` costs.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+_waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 
 def when_imported(name: str, hook: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
+    if sys.modules.get(name) is not None:
         __import__(name)  # Waits, if another thread is still in the middle of importing it.
         hook(sys.modules[name])
         return
-    _waiting[name] = hook
+    _waiting.setdefault(name, []).append(hook)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
@@ -46,7 +50,7 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        if hook := _waiting.pop(module.__name__, None):
+        for hook in _waiting.pop(module.__name__, ()):
             hook(module)
 
 

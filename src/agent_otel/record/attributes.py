@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from agent_otel.record.turn import TurnState
 
 # These count as ours, and so outlive the attribute limit, whoever sets them.
-_ESSENTIAL = frozenset({*STANDARD_KEYS, names.OUTCOME, names.ERROR_TYPE})
+_ESSENTIAL = frozenset({*STANDARD_KEYS, names.OUTCOME, names.ERROR_TYPE, names.OPERATION})
 _ESSENTIAL_EVENTS = ("exception", "error", "fail", "decision", names.EVENT_CONTEXT_DROP)
 # How far essential events may go past the event limit.
 _EVENT_RESERVE = 128

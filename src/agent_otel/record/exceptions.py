@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from agent_otel import conventions as names
 from agent_otel.record.context import GENERATOR
-from agent_otel.semantics.errors import error_class
+from agent_otel.semantics.errors import CONTROL_FLOW, error_class
 
 if TYPE_CHECKING:
     from agent_otel.record.scope import Scope
+
+
+Expected = Mapping[type[BaseException], str | None]
 
 
 def type_name(kind: type) -> str:
@@ -85,11 +88,14 @@ def message(error: BaseException) -> str:
         return f"<{type(error).__name__}>"
 
 
-def outcome(error: BaseException, expected: Mapping[type[BaseException], str]) -> str | None:
+def outcome(error: BaseException, expected: Expected) -> str | None:
     """The outcome of a block that `error` left. Only "failed" is an error."""
     for kind in type(error).__mro__:
         if kind in expected:
             return expected[kind]
+    for name in map(type_name, type(error).__mro__):
+        if name in CONTROL_FLOW:
+            return CONTROL_FLOW[name]
     if isinstance(error, SystemExit):
         return "failed" if error.code else None
     if (group := members(error))[0] is not error:
@@ -98,3 +104,18 @@ def outcome(error: BaseException, expected: Mapping[type[BaseException], str]) -
     if not isinstance(error, Exception) or type(error).__name__ == "CancelledError":
         return "cancelled"
     return "failed"
+
+
+def outcome_by_name(name: str, expected: Expected) -> str | None:
+    """As `outcome`, for another library's span, which has the name of the exception's class."""
+    known: dict[str, str | None] = {
+        "asyncio.exceptions.CancelledError": "cancelled",
+        **CONTROL_FLOW,
+    }
+    for kind, stands_for in expected.items():
+        kinds = [kind]
+        for each in kinds:
+            known[type_name(each)] = stands_for
+            kinds += each.__subclasses__()
+    # Some libraries leave out the module.
+    return next((known[key] for key in known if f".{key}".endswith(f".{name}")), "failed")

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
+    from agent_otel.record.otel.other_spans import OtherSpan
     from agent_otel.semantics.repeats import LastCall
 
 
@@ -84,6 +85,10 @@ class Scope(SpanData):
     _common: Mapping[str, Any]
     _state: int = NEW
     _parent: Scope | None = None
+    # Its parent, if that is another library's span.
+    _other: OtherSpan | None = None
+    # `instrument()` opened it, not the harness.
+    _automatic: bool = False
     # What has been counted beneath it, the exceptions raised there, and its latest tool call.
     _totals: list[Any] | None = None
     _raised: set[int] | None = None
@@ -243,8 +248,10 @@ class Scope(SpanData):
         parent, origin = named or parents.ambient(ambient)
         if parent is not None:
             return parent, origin, parent._turn
+        if origin is not None and (other := counting.other_spans.get(origin.span_id)):
+            return None, origin, other.turn
         turn = self._new_turn(origin)
-        turn.identify(*((origin.prompt_id, origin.session_id) if origin else ()))
+        turn.inherit(origin, alone=self._automatic)
         return None, origin, turn
 
     def _new_turn(self, origin: SpanRef | None) -> TurnState:
@@ -349,6 +356,8 @@ class Scope(SpanData):
         """Find the span's context, parent, turn and first attributes. A root's parent has no id."""
         parent, origin, turn = self._join(ambient)
         self._parent, attributes = parent, self._FIXED[2] | turn.identity
+        if origin is not None and counting.other_spans:
+            self._other = counting.other_spans.get(origin.span_id)
         may_have_some = self._common or origin or self._recorder.inherited_baggage
         if may_have_some and (baggage := parents.baggage(self._common.get("parent"), ambient)):
             self._baggage, ambient = baggage, carriers.with_baggage(ambient, baggage)
@@ -391,6 +400,8 @@ class Scope(SpanData):
             recorder.sink.write(record)
             if record.hosted and self._span is not None:
                 host.finish(self._span, record, self._links_given, recorder.settings)
+            elif provider.mirror is not None:
+                provider.mirror(record, recorder.settings)
             if recorder.settings.audit_events:
                 self._audit()
             if record.parent_id not in recorder.open:
@@ -447,6 +458,10 @@ class Scope(SpanData):
 
     def _disown(self) -> None:
         self._state = DISOWNED
+
+    def _deciding_wait(self) -> Scope | None:
+        """The wait whose decision a tool takes, if it is given this span as its `permission`."""
+        return None
 
     def _share(self) -> None:
         """Note that this span's context is leaving the process."""

@@ -15,7 +15,8 @@ from agent_otel.record import clock
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
-    from agent_otel.record.otel.processor import OtherSpan
+    from agent_otel.record.otel.other_spans import OtherSpan
+    from agent_otel.record.propagation.carriers import SpanRef
     from agent_otel.record.runtime import Recorder
     from agent_otel.semantics.calls import Call
 
@@ -41,6 +42,8 @@ class TurnState(msgspec.Struct, eq=False):
     # The model calls that have been counted, by response id, and other libraries' open spans.
     calls: dict[Any, Call] = {}
     other_spans: dict[OtherSpan, None] = {}
+    # The library that first reported each tool call, by its id.
+    tool_calls: dict[Any, object] = {}
 
     def now(self) -> int:
         return clock.steady() + self.offset
@@ -48,6 +51,13 @@ class TurnState(msgspec.Struct, eq=False):
     def owner_under(self, recorder: Recorder) -> str | None:
         """After a fork or a new configuration, another writer has the owner's end."""
         return self.owner if self.recorder is recorder else None
+
+    def inherit(self, origin: SpanRef | None, *, alone: bool) -> None:
+        """Take the ids of `origin`. Work that is a turn `alone` does not take those of `run`."""
+        if origin is None or (alone and is_wrapper(origin)):
+            self.identify()
+        else:
+            self.identify(origin.prompt_id, origin.session_id)
 
     def identify(
         self, prompt_id: object = None, session_id: object = None, user_id: object = None
@@ -84,6 +94,11 @@ class DisabledTurn(msgspec.Struct, eq=False):
             disabled_turn.reset(self.token)
         except ValueError:  # It was entered in another context.
             return
+
+
+def is_wrapper(origin: SpanRef) -> bool:
+    """Whether it is the span of `agent-otel run`."""
+    return origin.span_id == os.environ.get(names.ENV_WRAPPER)
 
 
 def _given(value: object) -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.runs import prices
 from agent_otel.runs.facts import Facts, Totals, totals_of
 from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.prices import estimate
 from agent_otel.runs.spans import Run, Span, Turn
 from agent_otel.semantics.coerce import prefixed
 from agent_otel.semantics.usage import TOKEN_FIELDS, total
@@ -25,7 +25,8 @@ class Audit(msgspec.Struct, kw_only=True):
     totals: Totals
     # Some model calls report a cost and others do not.
     cost_partial: bool
-    estimate: prices.Estimate | None
+    # The estimate covers the calls that report a cost too.
+    estimates_all: bool
     findings: list[Finding]
     not_observed: list[str]
 
@@ -42,8 +43,6 @@ class Audit(msgspec.Struct, kw_only=True):
             "config": self.config,
             **totals,
             "cost_usd": usage.pop("cost_usd"),
-            "estimated_cost_usd": self.estimate.cost_usd if self.estimate else None,
-            "unpriced_models": self.estimate.unpriced if self.estimate else None,
             "usage": usage,
             "not_observed": self.not_observed,
             "findings": self.findings,
@@ -51,6 +50,8 @@ class Audit(msgspec.Struct, kw_only=True):
 
 
 def audit_of(run: Run, *, estimate_cost: bool = False) -> Audit:
+    if estimate_cost:
+        estimate.add(run.turns, everything=True)
     totals = totals_of(run.turns, run.loose)
     outcomes = Counter(turn.outcome for turn in run.turns if turn.outcome)
     roots = [turn.root for turn in run.turns]
@@ -63,7 +64,7 @@ def audit_of(run: Run, *, estimate_cost: bool = False) -> Audit:
         config=_config(roots),
         totals=totals,
         cost_partial=cost_partial,
-        estimate=prices.estimate(run.spans()) if estimate_cost else None,
+        estimates_all=estimate_cost,
         findings=[finding for turn in run.turns for finding in findings_of(turn)],
         not_observed=_not_observed(totals, has_outcome=bool(outcomes), cost_partial=cost_partial),
     )
@@ -104,13 +105,18 @@ class Summary(msgspec.Struct, gc=False):
     reviewed_outcome: str | None
     final_outcome: str
     duration_ms: float | None
-    steps: int
+    steps: int | None
+    # The facts that are unknown, or only a lower bound.
+    not_observed: tuple[str, ...]
     errors: int
-    # Input total output.
+    # Input plus output.
     tokens: int | None
     cost_usd: float | None
     # Some of its model calls report a cost and others do not.
     cost_partial: bool
+    # For the calls that report none, and whether some of those have no price either.
+    estimated_cost_usd: float | None
+    estimate_partial: bool
     # The code of each finding.
     findings: tuple[str, ...]
     worktree: str | None
@@ -118,16 +124,19 @@ class Summary(msgspec.Struct, gc=False):
 
 def has_unpriced_calls(turn: Turn) -> bool:
     """Whether a model call has no cost, in a turn that is not priced as a whole."""
-    found = False
-    for span in turn.spans:
-        priced = span.usage is not None and span.usage.cost_usd is not None
-        if span.kind == "model":
-            found |= not priced and (span.usage is not None or span.status != "error")
-        elif priced and span.kind != "tool":
-            return False
-        elif span.kind == "interaction" and span.usage is not None:
-            found = True  # Some sources give a turn's tokens without its calls.
-    return found
+    return not estimate.is_priced_as_a_whole(turn) and any(map(_lacks_a_cost, turn.spans))
+
+
+def _lacks_a_cost(span: Span) -> bool:
+    if span.usage is None:
+        return span.kind == "model" and span.status != "error"
+    # Some sources give a turn's tokens without its calls.
+    return span.usage.cost_usd is None and span.kind in ("model", "interaction")
+
+
+def has_unestimated_calls(turn: Turn) -> bool:
+    """Whether a model call has neither a cost nor an estimate."""
+    return any(_lacks_a_cost(span) and span.estimated_cost_usd is None for span in turn.spans)
 
 
 def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
@@ -143,10 +152,13 @@ def summary_of(turn: Turn, facts: Facts, findings: list[Finding]) -> Summary:
         final_outcome=turn.final_outcome,
         duration_ms=facts.duration_ms,
         steps=facts.steps,
+        not_observed=tuple(facts.unseen),
         errors=sum(facts.errors.values()),
         tokens=total(facts.usage.input_tokens, facts.usage.output_tokens),
         cost_usd=facts.usage.cost_usd,
         cost_partial=facts.usage.cost_usd is not None and has_unpriced_calls(turn),
+        estimated_cost_usd=facts.estimated_cost_usd,
+        estimate_partial=facts.estimated_cost_usd is not None and has_unestimated_calls(turn),
         findings=tuple(finding.code for finding in findings),
         worktree=turn.root.origin.worktree,
     )

@@ -12,7 +12,7 @@ from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import classify
 from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
-from agent_otel.runs import columns, facts, findings, turns
+from agent_otel.runs import columns, facts, findings, observed, turns, wrappers
 from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.journal import JournalReader
 from agent_otel.runs.formats.stream import Streams
@@ -20,7 +20,8 @@ from agent_otel.runs.spans import Origin, Run, Span
 from agent_otel.semantics import dialects
 from agent_otel.semantics.usage import NO_USAGE, Usage
 
-_KEPT: Final = (*facts.ATTRIBUTES, *findings.ATTRIBUTES)
+_KEPT: Final = (*facts.ATTRIBUTES, *findings.ATTRIBUTES, *observed.ATTRIBUTES, names.SUMMED)
+_PLAIN: Final = {names.MESSAGES, names.SYNTHETIC, names.UNSEEN, names.DURATION_MS, names.WATCHED}
 _NOTHING: Final[Attributes] = {}
 # The author of a portable file names its spans for us, as a harness does.
 _WORDS_IN_A_PORTABLE_NAME: Final = 6
@@ -146,6 +147,9 @@ class RunBuilder:
             if client.amend_from_logs:
                 client.amend_from_logs(self.logs, self.spans)
         found.sort(key=lambda turn: turn.start or turn.end or 0)
+        found, loose = wrappers.settle(found, loose)
+        for turn in found:
+            turn.unseen = observed.unseen_in(turn)
         turns.assign_reviews(self.logs, found)
         return Run(found, loose, self.logs, self.points, self.notices)
 
@@ -210,4 +214,4 @@ class RunBuilder:
 def _kept_keys(present: tuple[str, ...]) -> tuple[list[str], bool]:
     """The keys that facts and findings read, and whether none of them can hold a user's text."""
     keys = [key for key in present if key.startswith(_KEPT)]
-    return keys, set(keys) <= {names.MESSAGES, names.SYNTHETIC, names.UNSEEN, names.DURATION_MS}
+    return keys, set(keys) <= _PLAIN

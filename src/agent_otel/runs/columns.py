@@ -10,9 +10,8 @@ from agent_otel.journal.records import Attributes
 from agent_otel.runs.formats.base import Client
 from agent_otel.runs.spans import Span
 from agent_otel.semantics import dialects
-from agent_otel.semantics.coerce import identifier, integer, text
+from agent_otel.semantics.coerce import count, identifier, integer, text
 from agent_otel.semantics.errors import exit_type
-from agent_otel.semantics.repeats import fingerprint
 from agent_otel.semantics.usage import (
     DUPLICATE_KEYS,
     STANDARD_KEYS,
@@ -23,8 +22,6 @@ from agent_otel.semantics.usage import (
 _DUPLICATE_KEYS = frozenset(DUPLICATE_KEYS)
 _USAGE_KEYS = _DUPLICATE_KEYS.union(STANDARD_KEYS)
 _REPLACED = dialects.USAGE_KEYS | _DUPLICATE_KEYS
-_WITHHELD = frozenset({"", "{}", "None", "__REDACTED__", "[REDACTED]", "<REDACTED>"})
-
 
 LABEL_KEYS: Final = {
     "interaction": names.AGENT_NAME,
@@ -49,7 +46,7 @@ def read_ours(span: Span) -> None:
     elif kind in ("model", "usage"):
         span.model = text(get(names.RESPONSE_MODEL) or get(names.REQUEST_MODEL))
         span.provider = text(get(names.PROVIDER))
-        span.call_id = identifier(get(names.RESPONSE_ID))
+        _read_call(span)
     elif kind not in ("execution", "permission_wait"):
         span.label = text(get(LABEL_KEYS.get(kind, names.NAME)) or get(names.NAME))
     if not _USAGE_KEYS.isdisjoint(attributes):
@@ -90,19 +87,38 @@ def interpret(span: Span, client: Client | None) -> None:
     if kind == "model" or span.usage:
         span.model = text(get(keys.model))
         span.provider = text(get(keys.provider))
-        span.call_id = identifier(get(names.RESPONSE_ID))
+        _read_call(span)
+        if requested := dialects.tool_calls_among(tuple(attributes)):  # Those keys are content.
+            span.tools_requested = span.attributes[names.TOOL_CALLS_REQUESTED] = requested
     if kind == "tool":
-        span.label = span.label or text(get(keys.tool) or span.name.removeprefix("execute_tool "))
+        span.label = span.label or dialects.tool_name(span.name, attributes, keys)
         span.call_id = span.call_id or identifier(get(keys.call_id))
-        # A framework that withholds the arguments writes a placeholder.
-        if keys.arguments and (given := str(attributes[keys.arguments])) not in _WITHHELD:
-            span.arguments_hash = hash(found) if (found := fingerprint(given)) else None
-        if "error" in (get("gen_ai.tool.status"), get("tool.status")) or get(names.ERROR_TYPE):
+        if found := dialects.tool_arguments(attributes, keys):
+            span.arguments_hash = hash(found)
+        # What our recorder added to the span, or the same from the library's own attributes.
+        if said := dialects.held_back(attributes):
+            span.attributes = attributes = {**attributes, **said}
+        if names.PERMISSION_DECISION in attributes or names.OUTCOME in attributes:
+            span.permission = text(attributes.get(names.PERMISSION_DECISION))
+            span.permission_by = text(attributes.get(names.PERMISSION_BY))
+            span.outcome = text(attributes.get(names.OUTCOME))
+        if span.permission == "deny" or span.outcome == "suspended":
+            span.status = "ok"
+        elif "error" in (get("gen_ai.tool.status"), get("tool.status")) or get(names.ERROR_TYPE):
             span.status = "error"
     elif kind == "agent":
         span.label = text(get(keys.agent))
+        span.outcome = span.outcome or text(get(names.OUTCOME))
     elif kind == "step":
         span.label = span.name
+
+
+def _read_call(span: Span) -> None:
+    get = span.attributes.get
+    span.call_id = identifier(get(names.RESPONSE_ID))
+    span.requested_model = text(get(names.REQUEST_MODEL))
+    span.one_hour_writes = count(get(names.CACHE_WRITE_1H))
+    span.tools_requested = dialects.tools_requested(span.attributes)
 
 
 def read_failure(span: Span) -> None:
@@ -131,6 +147,9 @@ def attributes_of(span: Span, client: Client | None = None) -> Attributes:
         names.TOOL_NAME if is_tool else LABEL_KEYS.get(span.kind, names.NAME): span.label,
         names.TOOL_CALL_ID if is_tool else names.RESPONSE_ID: span.call_id,
         names.PROVIDER: span.provider,
+        names.CACHE_WRITE_1H: span.one_hour_writes or None,
+        names.TOOL_CALLS_REQUESTED: span.tools_requested or None,
+        names.WATCHED: True if client and span.kind == "interaction" else None,
         names.EXIT_CODE: span.exit_code,
         names.OUTCOME: span.outcome,
         names.PERMISSION_DECISION: span.permission,

@@ -8,12 +8,14 @@ from collections import defaultdict
 
 from agent_otel import conventions as names
 from agent_otel.runs.spans import Span, Turn, callers
-from agent_otel.semantics.calls import BOUNDARIES, Call, same_calls
+from agent_otel.semantics.calls import BOUNDARIES, Call, Latest, same_calls
 from agent_otel.semantics.repeats import LastCall
 from agent_otel.semantics.usage import NO_USAGE, Usage, remainder, total_usage, usage_without
 
 # A call is compared with so many model spans above it, which keeps the work linear.
 _MOST_ABOVE = 8
+# What a second span of a tool call may add to the first.
+_TOLD = (names.TOOL_ARGUMENT_PREFIX, names.ERROR_TYPE, names.TOOL_REPEATS)
 
 
 def count_once(turn: Turn, *, resumed: bool) -> None:
@@ -21,7 +23,12 @@ def count_once(turn: Turn, *, resumed: bool) -> None:
     # A portable file's author has already said which spans are calls.
     stated = spans[0].origin.format == "portable"
     has_totals = has_arguments = has_nested = False
+    libraries = set()
     for span, holder in zip(reversed(spans), reversed(holders), strict=True):
+        if span.origin.scope is not None:
+            libraries.add(span.origin.scope)
+        if span.outcome == "suspended" and span.kind == "tool":
+            span.kind = "detail"  # It has not run. If it is resumed, it has another span.
         if span.usage is not None and span.kind not in ("model", "usage"):
             has_totals = True
         if span.arguments_hash is not None:
@@ -40,6 +47,8 @@ def count_once(turn: Turn, *, resumed: bool) -> None:
         _follow_recorder(spans)
         _merge_models(turn)
         _merge_tools_by_id(spans, resumed=resumed)
+    if libraries and not stated:
+        _merge_side_by_side(spans)
     if has_arguments:
         _mark_repeats(turn)
     if has_totals:
@@ -99,10 +108,44 @@ def _merge_models(turn: Turn) -> None:
             beneath[outer_span].append(call)
 
 
+def _merge_side_by_side(spans: list[Span]) -> None:
+    """Settle the calls that two libraries report with neither span beneath the other."""
+    calls = [span for span in spans if span.kind in ("model", "tool") and span.end and span.start]
+    if len({span.origin.scope for span in calls}) < 2:
+        return
+    latest: defaultdict[str | None, Latest] = defaultdict(Latest)
+    first: dict[Call, Span] = {}
+    for span in sorted(calls, key=lambda span: span.end or 0):
+        if span.kind == "model" and span.counted:  # A recorder has looked already.
+            continue
+        ids, library = {span.call_id} - {None}, span.origin.scope
+        call = Call(
+            span.span_id, span.usage or NO_USAGE, ids, library, span.start or 0, span.end or 0
+        )
+        among = latest[span.tool_name]
+        twin = next(iter(among.twin_of(call)), None)
+        if twin is None:
+            among.add(call)
+            first[call] = span
+            continue
+        twin.also_by += (library,)
+        # A span of ours stays the call.
+        kept, other = (span, first[twin]) if library is None else (first[twin], span)
+        if span.kind == "tool":
+            _merge_tools(kept, other)
+        else:
+            _absorb(kept, other, remainder(other.usage or NO_USAGE, kept.usage or NO_USAGE))
+        first[twin] = kept
+
+
 def _absorb(call: Span, other: Span, adds: Usage | None) -> None:
     usage = total_usage([call.usage or NO_USAGE, adds or NO_USAGE])
     call.usage = None if usage == NO_USAGE else usage
-    call.model = call.model or other.model
+    # The span that is nearer to the request knows it better.
+    call.model = other.model or call.model
+    call.requested_model = other.requested_model or call.requested_model
+    call.one_hour_writes = call.one_hour_writes or other.one_hour_writes
+    call.tools_requested = max(call.tools_requested, other.tools_requested)
     call.provider = other.provider or call.provider
     call.call_id = call.call_id or other.call_id
     other.kind, other.usage = "detail", None
@@ -151,6 +194,9 @@ def _inform_tool(tool: Span, part: Span, *, stated: bool) -> None:
 def _merge_tools(call: Span, other: Span) -> None:
     other.kind = "detail"
     call.call_id = call.call_id or other.call_id
+    if other.noted:
+        told = {key: value for key, value in other.attributes.items() if key.startswith(_TOLD)}
+        call.attributes, call.noted = {**told, **call.attributes}, True
     if other.permission == "deny":
         call.permission, call.status = "deny", "ok"
     elif other.status == "error":

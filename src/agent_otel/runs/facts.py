@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from agent_otel import conventions as names
+from agent_otel.runs import observed
 from agent_otel.runs.spans import Span, Turn
 from agent_otel.runs.timing import TimeSplit, time_split
 from agent_otel.semantics.coerce import count, prefixed, text, texts
-from agent_otel.semantics.usage import Usage, tidied, total_usage
+from agent_otel.semantics.usage import Usage, tidied, total, total_usage
 
 
 class ToolCounts(msgspec.Struct, gc=False):
@@ -30,13 +31,13 @@ class Totals(msgspec.Struct, kw_only=True):
     # By `error.type`. One exception is one error, and so are a failed execution and its tool.
     errors: dict[str, int] = {}
     model_calls: int | None = 0
-    tool_calls: int = 0
+    tool_calls: int | None = 0
     # Calls that ran and failed. Denied calls never ran.
     failed_tool_calls: int | None = 0
-    denied_tool_calls: int = 0
+    denied_tool_calls: int | None = 0
     tools: dict[str, ToolCounts] = {}
-    # Model calls total tool calls, as far as the source shows them.
-    steps: int = 0
+    # Model calls plus tool calls, as far as the source shows them.
+    steps: int | None = 0
     # Those that are not zero, in the order of the calls.
     exit_codes: list[int] | None = []
     retries: int = 0
@@ -62,10 +63,15 @@ class Totals(msgspec.Struct, kw_only=True):
     failed: bool = False
     synthetic: bool = False
     usage: Usage = Usage()
+    # At list prices, for the calls that report no cost, less those to the `unpriced_models`.
+    estimated_cost_usd: float | None = None
+    unpriced_models: list[str] = []
     duration_ms: float | None = None
     time: TimeSplit = msgspec.field(default_factory=TimeSplit)
     # The facts above that the source shows only in part, or not at all.
     unseen: list[str] = []
+    # For each of those, in how many turns.
+    turns_not_observed: dict[str, int] = {}
 
 
 class Facts(Totals, kw_only=True):
@@ -98,16 +104,16 @@ ATTRIBUTES = (
     *(names.LOOSE, names.ANCESTOR_ID, names.RESUMED, names.WRAPPER, names.UNFINISHED),
     *(names.TASK, names.RISK, names.SUCCESS_CRITERIA, names.CONFIG_PREFIX, names.DURATION_MS),
     *(names.OUTCOME_REASON, names.REVIEW_OUTCOME, names.REVIEW_REASON, names.SKILL_STATUS),
-    *(names.MESSAGES, names.RETRIES, names.RETRY_OF, names.SYNTHETIC, names.UNSEEN),
+    *(names.MESSAGES, names.RETRIES, names.RETRY_OF, names.SYNTHETIC, names.PERMISSION_WAIT),
     *(names.ERROR_TYPE, names.ERROR_PROPAGATED, names.ERROR_ATTRIBUTION, names.HOOK_BLOCKED),
     *(names.CONTEXT_MISSING, names.COVERAGE_RISK),
     *(names.LINES_ADDED, names.LINES_REMOVED, names.EDIT_ACCEPTED),
 )
 _T = TypeVar("_T", bound=Totals)
 _kind = attrgetter("kind")
+_estimate = attrgetter("estimated_cost_usd")
 _is_synthetic = attrgetter("origin.synthetic")
-_NULL_IF_UNSEEN = frozenset({"exit_codes", "failed_tool_calls", "model_calls"})
-_MAY_BE_UNSEEN = _NULL_IF_UNSEEN | {"tool_calls"}
+_NULL_IF_UNSEEN = frozenset({"exit_codes", *observed.COUNTS})
 
 
 def facts_of(turn: Turn) -> Facts:
@@ -158,7 +164,8 @@ def failures(turn: Turn) -> list[Span]:
                 passed_on.add(span)
             if span.depth and _has_same_exception(path[-2], span):
                 passed_on.add(path[-2])
-    return list(dict.fromkeys(call for span, call in calls.items() if span not in passed_on))
+    found = list(dict.fromkeys(call for span, call in calls.items() if span not in passed_on))
+    return [*found, turn.wrapper] if turn.command_failed and turn.wrapper else found
 
 
 def _has_same_exception(parent: Span, child: Span) -> bool:
@@ -185,18 +192,23 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
 
     usage = total_usage([span.usage for span in spans if span.usage is not None])
     totals.usage = msgspec.structs.replace(usage, cost_usd=tidied(usage.cost_usd))
+    totals.estimated_cost_usd = tidied(total(*map(_estimate, spans)))
+    totals.unpriced_models = sorted({model for turn in turns for model in turn.unpriced})
     totals.duration_ms = _sum(turn.duration_ms for turn in turns)
     splits = map(msgspec.structs.astuple, map(time_split, turns))
     totals.time = TimeSplit(*map(_sum, zip(*splits, strict=True)))
 
     _count_spans(totals, spans)
     totals.error_spans += sum(span.status == "error" for span in loose)
-    if totals.error_spans:
+    if totals.error_spans or totals.failed:
         failed = chain.from_iterable(map(failures, turns))
         totals.errors = dict(Counter(map(error_type, failed)))
+    unseen = Counter(fact for turn in turns for fact in turn.unseen)
+    totals.turns_not_observed = dict(sorted(unseen.items()))
+    totals.unseen = list(totals.turns_not_observed)
     # A count that is only a lower bound says nothing when it is zero.
-    for fact in _NULL_IF_UNSEEN.intersection(totals.unseen):
-        if not getattr(totals, fact):
+    for fact in _NULL_IF_UNSEEN.intersection(unseen):
+        if unseen[fact] == len(turns) and not getattr(totals, fact):
             setattr(totals, fact, None)
     return totals
 
@@ -209,6 +221,8 @@ def _exit_codes(turn: Turn) -> list[int]:
     spans = [span for span in turn.spans if span.exit_code and span.kind != "hook"]
     if len(spans) > 1 and all(span.start is not None for span in spans):
         spans.sort(key=attrgetter("start"))
+    if turn.command_failed and turn.wrapper:
+        spans.append(turn.wrapper)
     return [span.exit_code for span in spans if span.exit_code]
 
 
@@ -230,8 +244,8 @@ def _count_spans(totals: Totals, spans: list[Span]) -> None:
             status = status or ("failed" if span.status == "error" else "loaded")
             _bump(totals.skills, span.label or span.name, status)
         if span.permission is not None:
-            # A tool repeats the decision of the wait beneath it.
-            if span.span_id not in decided:
+            # A tool repeats the decision of its wait.
+            if span.span_id not in decided and names.PERMISSION_WAIT not in span.attributes:
                 _bump(totals.permissions, span.permission, span.permission_by or "unknown")
             decided.add(span.parent_id)
         if span.status == "error":
@@ -243,7 +257,6 @@ def _count_spans(totals: Totals, spans: list[Span]) -> None:
             _count_noted(totals, span.attributes)
     totals.tools = dict(sorted(tools.items()))
     totals.context_missing = sorted(set(totals.context_missing))
-    totals.unseen.sort()
     totals.failed_tool_calls = sum(counts.failed for counts in tools.values())
     totals.denied_tool_calls = sum(counts.denied for counts in tools.values())
 
@@ -266,8 +279,6 @@ def _count_noted(totals: Totals, attributes: dict[str, Any]) -> None:
             totals.attributions += value != "unknown"
         elif key == names.CONTEXT_MISSING:
             totals.context_missing += texts(value)
-        elif key == names.UNSEEN:
-            totals.unseen = list({*totals.unseen, *texts(value)} & _MAY_BE_UNSEEN)
         elif key == names.LINES_ADDED and attributes.get(names.EDIT_ACCEPTED) is not False:
             totals.lines_added = (totals.lines_added or 0) + (count(value) or 0)
         elif key == names.LINES_REMOVED and attributes.get(names.EDIT_ACCEPTED) is not False:

@@ -106,6 +106,14 @@ def _failures(turn: Turn, marked: list[Span]) -> _Found:
     yield message, failed, {"failures": each}
 
 
+@_finding("command_failed", "the command around the turn succeeds")
+def _failed_command(turn: Turn, marked: list[Span]) -> _Found:
+    if turn.command_failed and turn.wrapper:
+        name, code = _title(turn.wrapper), turn.wrapper.exit_code
+        message = f"{name} failed after this turn (exit {code})"
+        yield message, [turn.last_part], {"name": name, "exit_code": code}
+
+
 @_finding("retry_chain", "nothing has to be retried", names.RETRY_OF, names.RETRIES, mild=True)
 def _retries(turn: Turn, marked: list[Span]) -> _Found:
     retried = {s: earlier for s in marked if (earlier := text(s.attributes.get(names.RETRY_OF)))}

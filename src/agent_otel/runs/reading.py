@@ -17,6 +17,7 @@ from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
 from agent_otel.runs.builder import RunBuilder
 from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.json_values import Source, UnknownFormat
+from agent_otel.runs.prices import estimate
 from agent_otel.runs.spans import Run, Turn
 from agent_otel.semantics.coerce import text
 
@@ -35,20 +36,34 @@ def read(
     last: int | None = None,
     detail: bool = True,
     content: ContentPolicy = NO_CONTENT,
+    priced: bool = True,
 ) -> Run:
     """Read files, folders and "-" in any format, and `journals`, which need not exist.
 
     `ids` keeps the turns that these ids, or starts of ids, select, and `last` the latest so many
     of them; in a journal, both avoid decoding the rest. Without `detail`, spans keep their columns
     and only the attributes that facts and findings need, and logs and metric points are left out.
-    `content` says what to keep, scrubbed, of the content of foreign files.
+    `content` says what to keep, scrubbed, of the content of foreign files. `priced` adds
+    estimates of cost.
     """
+    run = _read(paths, journals, ids, last, RunBuilder(detail=detail, content=content))
+    if priced:
+        estimate.add(run.turns)
+    return run
+
+
+def _read(
+    paths: Sequence[str | os.PathLike[str]],
+    journals: Sequence[Path],
+    ids: Sequence[str],
+    last: int | None,
+    builder: RunBuilder,
+) -> Run:
     try:
         with collection_paused():
             files, others = find_files(paths, journals)
             if (ids or last) and not others:
                 return _latest(_read_few(files, ids, last), last)
-            builder = RunBuilder(detail=detail, content=content)
             builder.journal.read_files(map(Path, files))
             stored_logs = len(builder.logs)
             _read_others(others, builder, found_any=bool(files))
@@ -166,6 +181,7 @@ def _latest(run: Run, last: int | None) -> Run:
 
 def _only(run: Run, kept: list[Turn]) -> Run:
     traces = {turn.root.trace_id for turn in kept}
+    traces.update(turn.wrapper.trace_id for turn in kept if turn.wrapper)
     prompts = {turn.id for turn in kept}
     prompts.update(t.wrapper.prompt_id for t in kept if t.wrapper and t.wrapper.prompt_id)
     logs = [

@@ -3,7 +3,7 @@
 Times are nanoseconds since the epoch. What a source does not show is None, never zero.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Final, cast
 
 import msgspec
@@ -85,6 +85,13 @@ class Span(msgspec.Struct, gc=False, eq=False):
     call_id: str | None = None
     # Counted once: the sum over any set of whole turns is right.
     usage: Usage | None = None
+    # At list prices, for tokens that have no reported cost.
+    estimated_cost_usd: float | None = None
+    # The model that was asked for, and the part of the cache writes that lasts an hour.
+    requested_model: str | None = None
+    one_hour_writes: int | None = None
+    # How many tool calls a model's reply is known to have asked for.
+    tools_requested: int = 0
     exit_code: int | None = None
     outcome: str | None = None
     # "allow" or "deny". A denial is also on the tool that was denied.
@@ -93,6 +100,8 @@ class Span(msgspec.Struct, gc=False, eq=False):
     # Its usage is also on other spans, which may or may not have been read.
     reported_twice: bool = False
     counted: records.Counted | None = None
+    # We saw it in the process that made it, and not as that process exported it.
+    recorded_here: bool = False
     # The client whose own span it is.
     client: str | None = None
     # The class of the exception that failed it.
@@ -139,6 +148,12 @@ class Turn(msgspec.Struct, gc=False, eq=False):
     # The `agent-otel run` span that this turn ran under.
     wrapper: Span | None = None
     review: Review | None = None
+    # The command of that `run` failed, and this turn was its last.
+    command_failed: bool = False
+    # The facts that its source shows only in part, or not at all.
+    unseen: Collection[str] = ()
+    # The models whose tokens have neither a reported cost nor a price.
+    unpriced: Collection[str] = ()
 
     @property
     def id(self) -> str:
@@ -159,13 +174,16 @@ class Turn(msgspec.Struct, gc=False, eq=False):
 
     @property
     def failed(self) -> bool:
-        return self.last_part.status == "error" or self.last_part.outcome == "failed"
+        last = self.last_part
+        return self.command_failed or last.status == "error" or last.outcome == "failed"
 
     @property
     def standing(self) -> str:
         """Its state while it is open, else its stated outcome, else "failed" or "ended"."""
         if self.state != "ended":
             return self.state
+        if self.command_failed:
+            return "failed"
         return self.outcome or ("failed" if self.failed else NOT_STATED)
 
     @property

@@ -30,7 +30,7 @@ def records_of(
 
     Everything is read and checked before this returns. A turn with no times raises `SourceError`.
     """
-    run = reading.read(paths, content=content)
+    run = reading.read(paths, content=content, priced=False)
     where = ", ".join(os.fspath(path) for path in paths)
     if not run.turns and not run.loose:
         raise SourceError(f"{where}: there are no spans to send.")

@@ -87,7 +87,9 @@ def _attributes(span: Span, turn: Turn | None, content: ContentPolicy) -> Attrib
     attributes = {_KNOWN_KEYS.get(k, k): value for k, value in given.items() if k not in _RESERVED}
     if turn is None:
         attributes[names.LOOSE] = True
-    elif span is turn.root and turn.review:
+    elif span is turn.root and turn.unseen:
+        attributes[names.UNSEEN] = list(turn.unseen)
+    if turn and span is turn.root and turn.review:
         attributes[names.REVIEW_OUTCOME] = turn.review.outcome
         if turn.review.reason:
             attributes[names.REVIEW_REASON] = turn.review.reason

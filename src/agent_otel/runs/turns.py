@@ -9,6 +9,7 @@ from agent_otel.journal.records import Attributes, Log
 from agent_otel.runs import counting
 from agent_otel.runs.formats import registry
 from agent_otel.runs.spans import Review, Span, Turn
+from agent_otel.runs.wrappers import is_wrapper
 from agent_otel.semantics.coerce import text
 
 _HOLDERS = frozenset(
@@ -68,6 +69,10 @@ def _children(spans: list[Span]) -> dict[str | None, list[Span]]:
     by_id = {span.span_id: span for span in spans}
     if len(by_id) < len(spans):
         by_id.update((span.span_id, span) for span in spans if span.state == "ended")
+        # A host's provider may have sent its spans to `run`, beside what we counted of them.
+        by_id.update(
+            (span.span_id, span) for span in spans if span.recorded_here and span.state == "ended"
+        )
         spans = list(by_id.values())
     if None not in [span.start for span in spans]:
         spans.sort(key=_start)
@@ -110,7 +115,7 @@ def _walk(spans: list[Span]) -> list[_Group]:
                 found = above
                 inner_wrapper = wrapper
                 if found is None or found.head is None:
-                    if span.kind == "interaction" and not _is_wrapper(span):
+                    if span.kind == "interaction" and not is_wrapper(span):
                         groups.append(found := _Group(span, wrapper))
                     else:
                         if span.kind == "interaction":
@@ -136,10 +141,6 @@ def _walk(spans: list[Span]) -> list[_Group]:
     return groups
 
 
-def _is_wrapper(span: Span) -> bool:
-    return span.noted and bool(span.attributes.get(names.WRAPPER))
-
-
 def _merge(groups: list[_Group]) -> list[_Group]:
     """Return to each interaction the spans of its prompt that a missing parent cut off."""
     owners: dict[str | None, _Group] = {}
@@ -159,7 +160,7 @@ def _merge(groups: list[_Group]) -> list[_Group]:
 
 def _belongs(found: _Group, owner: _Group) -> bool:
     if found.head is None:
-        return not _is_wrapper(found.spans[0])
+        return not is_wrapper(found.spans[0])
     if found.head.attributes.get(names.RESUMED):
         return True
     # A subagent beneath a program that is not traced: another parent, within the owner's time.
@@ -173,11 +174,22 @@ def _is_work(found: _Group, *, alone: bool) -> bool:
     top = found.spans[0]
     if names.LOOSE in top.attributes:
         return False
-    if any(span.kind in ("model", "tool") or span.usage for span in found.spans):
+    calls = [span for span in found.spans if span.kind in ("model", "tool") or span.usage]
+    if calls and all(_repeats_another_turns(call, found) for call in calls):
+        return False
+    if calls:
         return True
     if alone:
         return top.origin.client is None  # A client traces its housekeeping too.
+    if found.wrapper is not None and top.prompt_id != found.wrapper.prompt_id:
+        return any(span.kind == "agent" for span in found.spans)
     return top.kind not in ("other", "interaction", "agent", "step")
+
+
+def _repeats_another_turns(span: Span, found: _Group) -> bool:
+    """Two libraries may each have made a trace of one call."""
+    duplicates = span.counted.duplicates if span.counted and span.usage is None else ()
+    return bool(duplicates) and not any(other.span_id in duplicates for other in found.spans)
 
 
 def _turn(found: _Group) -> Turn:

@@ -4,6 +4,7 @@ A framework, an instrumentor, an SDK and the harness may each open a span for th
 The recorder asks here as each span ends. A reader asks about spans that no one recorder saw.
 """
 
+from collections import deque
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -12,7 +13,12 @@ import msgspec
 from agent_otel.semantics.usage import Usage, total_usage
 
 # A model call beneath one of these is that span's own work, however many model spans are above.
-BOUNDARIES = frozenset({"tool", "execution"})
+BOUNDARIES = frozenset(
+    {"tool", "execution"}
+)  # The library of a span of ours that was filled from inside an SDK. Each is a request of its own.
+SDK_HOOK = "sdk hook"
+# A call is compared with so many of each other library's.
+_MOST_BESIDE = 64
 
 
 class Call(msgspec.Struct, eq=False, gc=False):
@@ -24,8 +30,56 @@ class Call(msgspec.Struct, eq=False, gc=False):
     ids: Collection[Any]
     # The instrumentation scope of the span. None is our own.
     library: object = None
+    start: int = 0
+    end: int = 0
+    trace_id: str = ""
+    # The other libraries that have reported it since.
+    also_by: tuple[object, ...] = ()
     # That span left the standard names to one that was still to come, or that we cannot see.
     exported_elsewhere: bool = False
+
+
+class Latest:
+    """Each library's latest calls, among which to find one that another reports from the side."""
+
+    def __init__(self) -> None:
+        self._by_library: dict[object, deque[Call]] = {}
+
+    def add(self, call: Call) -> None:
+        try:
+            self._by_library[call.library].append(call)
+        except KeyError:
+            self._by_library[call.library] = deque([call], _MOST_BESIDE)
+
+    def twin_of(self, call: Call) -> list[Call]:
+        """The one call, if any, that `call` repeats although neither span is beneath the other."""
+        twins = [
+            other
+            for library, calls in self._by_library.items()
+            if library != call.library
+            for other in calls
+            if call.library not in other.also_by and _are_twins(call, other)
+        ]
+        return twins and [min(twins, key=lambda other: abs(other.start - call.start))]
+
+
+def _are_twins(call: Call, other: Call) -> bool:
+    overlap = call.start <= other.end and other.start <= call.end
+    # A harness may state a call's counts only after the SDK has returned them.
+    stated_after = (call.library, other.library) == (None, SDK_HOOK)
+    in_one_trace = call.trace_id == other.trace_id
+    if call.ids and other.ids:
+        return (overlap or stated_after) and _has_its_id(call, other) and _match(call, other)
+    if call.usage.input_tokens is None and other.usage.input_tokens is None:
+        within = (call.start - other.start) * (call.end - other.end) <= 0
+        return in_one_trace and overlap and within and _match(call, other)
+    return (overlap or (stated_after and in_one_trace)) and _match(call, other)
+
+
+def _match(call: Call, other: Call) -> bool:
+    one, two = call.usage, other.usage
+    same_fields = (one.input_tokens is None) == (two.input_tokens is None)
+    return same_fields and one.output_tokens == two.output_tokens and _agree(one, two)
 
 
 def same_calls(call: Call, nested: Collection[Call], others: Iterable[Call]) -> list[Call]:
@@ -33,6 +87,15 @@ def same_calls(call: Call, nested: Collection[Call], others: Iterable[Call]) -> 
 
     `nested` are those above or beneath it. The `others` can be known only by a response id.
     """
+    if call.library == SDK_HOOK:
+        nested, others = (
+            [
+                other
+                for other in calls
+                if other.library != SDK_HOOK and SDK_HOOK not in other.also_by
+            ]
+            for calls in (nested, others)
+        )
     same = [other for other in dict.fromkeys((*nested, *others)) if _has_its_id(call, other)]
     # A library may give a response an id of its own, so only one library's ids tell calls apart.
     alike = [

@@ -1,12 +1,14 @@
 """The names that other tracing libraries give to a span's kind, its usage and its call."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from agent_otel import conventions as names
-from agent_otel.semantics.coerce import count, number
+from agent_otel.semantics.coerce import count, number, text
+from agent_otel.semantics.repeats import fingerprint
 from agent_otel.semantics.usage import NO_USAGE, Usage
 
 _OPERATIONS = {
@@ -18,6 +20,8 @@ _OPERATIONS = {
     "execute_tool": "tool",
     "invoke_agent": "agent",
     "invoke_workflow": "agent",
+    "invoke_graph": "agent",
+    "invoke_swarm": "agent",
     "agent_handoff": "handoff",
 }
 OPERATION_OF = {
@@ -39,6 +43,16 @@ _NAME_PARTS = (
 _VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "SELECT", "INSERT", "UPDATE")
 # Spans that some libraries name by the convention, without its attribute.
 _NAMED_BY_OPERATION = ("execute_tool ", "invoke_agent ", "generate_content ", "call_llm")
+# A step that only builds a request, which some instrumentors mark as a model call.
+_PREPARES = re.compile(r"\._?(?:prepare|format|validate|get_messages)")
+# The finish reasons of a reply that asks for a tool.
+_ASKS_FOR_A_TOOL = frozenset({"tool_calls", "tool_call", "tool_use", "function_call"})
+_REQUESTED_CALL = re.compile(
+    r"(?:llm\.output_messages\.0\.message|gen_ai\.completion\.0)\.tool_calls\.(\d+)\."
+)
+DEFERRAL = "pydantic_ai.tool.deferral.name"
+# What a framework that withholds a tool's arguments writes in their place.
+_WITHHELD = frozenset({"", "{}", "None", "__REDACTED__", "[REDACTED]", "<REDACTED>"})
 # The values of the attribute in which each of these tools states a span's kind.
 _KIND_KEYS = (
     "openinference.span.kind",
@@ -172,10 +186,49 @@ def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys) -> str:
         # Google's ADK adds a span that only sums up the parallel calls before it.
         return "detail" if "(merged" in name else _OPERATIONS[operation]
     if keys.kind and (stated := _STATED_KINDS.get(str(attributes[keys.kind]).lower())):
-        return stated
+        return "step" if stated == "model" and not keys.usage and _PREPARES.search(name) else stated
     if "llm.request.type" in attributes or (keys.usage and keys.model):
         return "model"
     return "tool" if operation is None and names.TOOL_NAME in attributes else "other"
+
+
+def tool_name(name: str, attributes: Mapping[str, Any], keys: Keys) -> str | None:
+    return text(attributes.get(keys.tool) or name.removeprefix("execute_tool "))
+
+
+def tool_arguments(attributes: Mapping[str, Any], keys: Keys) -> object:
+    """The `fingerprint` of a tool's arguments, if its span shows them."""
+    given = str(attributes[keys.arguments]) if keys.arguments else ""
+    return None if given in _WITHHELD else fingerprint(given)
+
+
+def held_back(attributes: Mapping[str, Any]) -> dict[str, str]:
+    """Our attributes for a tool call that a framework's span shows not to have run."""
+    response = attributes.get("gcp.vertex.agent.tool_response")
+    response = response[:64] if type(response) is str else ""
+    if DEFERRAL in attributes or "This tool call requires confirmation" in response:
+        return {names.OUTCOME: "suspended"}
+    return {names.PERMISSION_DECISION: "deny"} if "This tool call is rejected." in response else {}
+
+
+def tools_requested(attributes: Mapping[str, Any]) -> int:
+    """How many tool calls a model's reply is known to have asked for."""
+    if stated := attributes.get(names.TOOL_CALLS_REQUESTED):
+        return count(stated) or 0
+    reasons = attributes.get(names.FINISH_REASONS) or attributes.get("llm.finish_reason") or ()
+    if not reasons:
+        return 0
+    if type(reasons) is str:
+        reasons = re.findall(r"\w+", reasons)
+    return int(
+        isinstance(reasons, list | tuple) and not _ASKS_FOR_A_TOOL.isdisjoint(map(str, reasons))
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def tool_calls_among(present: tuple[str, ...]) -> int:
+    """The same, from the keys of a library that gives each part of a reply an attribute."""
+    return len({found[1] for key in present if (found := _REQUESTED_CALL.match(key))})
 
 
 def name_for(kind: str, given: str, structure: Mapping[str, Any]) -> str:

@@ -20,6 +20,18 @@ _CLASSES: tuple[tuple[names.ErrorClass, str], ...] = (
     ("invalid_input", "invalid|validation|badrequest|valueerror|typeerror|^400$|^422$"),
     ("process_exit", "calledprocess|systemexit|nonzeroexit|processexit|signal"),
 )
+# The exceptions by which frameworks steer a run, and the outcome that each stands for.
+CONTROL_FLOW: dict[str, str | None] = {
+    "langgraph.errors.GraphInterrupt": "suspended",
+    "langgraph.errors.NodeInterrupt": "suspended",
+    "langgraph.errors.GraphDrained": "suspended",
+    "langgraph.errors.ParentCommand": None,
+    "pydantic_ai.exceptions.ApprovalRequired": "suspended",
+    "pydantic_ai.exceptions.CallDeferred": "suspended",
+    "pydantic_ai.exceptions.SkipToolExecution": None,
+    "strands.interrupt.InterruptException": "suspended",
+    "workflows.runtime.types.results.WaitingForEvent": "suspended",
+}
 # What a POSIX shell answers when it cannot start a command.
 _EXIT_TYPES = {126: "command_not_executable", 127: "command_not_found"}
 

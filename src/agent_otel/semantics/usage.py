@@ -14,6 +14,8 @@ TOKEN_FIELDS: Final = (*names.USAGE,)
 # Each is in the order of the fields of `Usage`.
 STANDARD_KEYS: Final = (*names.USAGE.values(), names.COST)
 DUPLICATE_KEYS: Final = (*names.DUPLICATE_USAGE.values(),)
+# What Anthropic, and those who pass its counts on, call the cache writes that last an hour.
+ONE_HOUR: Final = "ephemeral_1h_input_tokens"
 
 
 class Usage(msgspec.Struct, frozen=True, gc=False):

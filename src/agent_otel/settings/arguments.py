@@ -77,12 +77,12 @@ def function(value: object) -> object:
     return value
 
 
-def exception_types(value: Any) -> dict[type[BaseException], str]:
+def exception_types(value: Any) -> dict[type[BaseException], str | None]:
     given = _typed([value] if isinstance(value, type) else value, "exception types", Iterable)
     outcomes = dict(given) if isinstance(given, Mapping) else dict.fromkeys(given, "suspended")
     for kind, outcome in outcomes.items():
         if not (isinstance(kind, type) and issubclass(kind, BaseException)):
             raise TypeError(f"expected exception types, not {kind!r}")
-        if outcome not in OUTCOMES:
-            raise ValueError(f"expected outcomes among {', '.join(OUTCOMES)}")
+        if outcome is not None and outcome not in OUTCOMES:
+            raise ValueError(f"expected None or outcomes among {', '.join(OUTCOMES)}")
     return outcomes

@@ -69,7 +69,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     strict: bool = _switch("strict", False)
     propagate: bool = _switch("propagate", True)
     # Exception types that are control flow, each with the outcome that it stands for.
-    expected: Mapping[type[BaseException], str] = _option(
+    expected: Mapping[type[BaseException], str | None] = _option(
         "expected", {}, None, check.exception_types
     )
 
@@ -87,6 +87,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     )
     event_count_limit: int = _limit("event_count_limit", 128, "SPAN_")
     link_count_limit: int = _limit("link_count_limit", 128, "SPAN_")
+
+    # A file of the user's own prices.
+    prices: str | None = _option("prices", None, str, None)
 
     journal: bool = _switch("journal", True)
     folder: Path = _option("folder", Path(), check.folder, check.folder, names.ENV_DIR)
@@ -148,7 +151,7 @@ class Options(TypedDict, total=False):
     keep_attributes: Iterable[str]
     secret_patterns: Iterable[str | re.Pattern[str]]
     scrub: Callable[[str], str]
-    expected: Iterable[type[BaseException]] | Mapping[type[BaseException], Outcome]
+    expected: Iterable[type[BaseException]] | Mapping[type[BaseException], Outcome | None]
     propagate: bool
     strict: bool
     disabled: bool

@@ -9,7 +9,7 @@ from agent_otel.runs.facts import ToolCounts, Totals
 from agent_otel.runs.findings import Finding
 from agent_otel.views.lines import Line, Piece, labelled
 from agent_otel.views.text import duration, money, number, safe
-from agent_otel.views.turn import token_words
+from agent_otel.views.turn import how_to_see, token_words
 
 _LABEL_WIDTH = 14
 _ITEMS_SHOWN = 12
@@ -60,8 +60,13 @@ def _rows(audit: Audit) -> Iterator[tuple[str, str]]:
     settings = (f"{key}={'|'.join(map(str, seen[:4]))}" for key, seen in audit.config.items())
     yield "Config", _some(settings)
     yield "Spans", _tally(totals.kinds)
-    overall = ToolCounts(totals.tool_calls, totals.failed_tool_calls or 0, totals.denied_tool_calls)
-    yield "Tool calls", _calls(overall)
+    yield "Model calls", _observed(audit, "model_calls", number(totals.model_calls))
+    overall = (totals.tool_calls, totals.failed_tool_calls, totals.denied_tool_calls)
+    yield (
+        "Tool calls",
+        _observed(audit, "tool_calls", _calls(ToolCounts(*(n or 0 for n in overall)))),
+    )
+    yield "", how_to_see(totals.unseen, audit.sources) or ""
     busiest = sorted(totals.tools.items(), key=lambda item: -item[1].calls)
     yield "Tools", _some(f"{name} {_calls(counts)}" for name, counts in busiest)
     yield "Exit codes", _some(map(str, totals.exit_codes or ()))
@@ -82,6 +87,15 @@ def _rows(audit: Audit) -> Iterator[tuple[str, str]]:
     yield "Also", ", ".join(f"{name} {amount:,}" for name, amount in others.items() if amount)
     words = (name.removesuffix("_ms").removesuffix("_usd") for name in audit.not_observed)
     yield "Not observed", ", ".join(word.replace("_", " ") for word in words)
+
+
+def _observed(audit: Audit, fact: str, known: str) -> str:
+    if getattr(audit.totals, fact) is None:
+        return "not observed"
+    if not (turns := audit.totals.turns_not_observed.get(fact)):
+        return known
+    where = f" in {turns:,} of {counted(audit.turns, 'turn')}" if audit.turns > 1 else ""
+    return f"at least {known}; not observed in full{where}"
 
 
 def _result(audit: Audit) -> str:
@@ -107,13 +121,16 @@ def _time(totals: Totals) -> str:
 
 
 def _cost(audit: Audit) -> str:
-    reported, estimate = audit.totals.usage.cost_usd, audit.estimate
-    more = ", and more not reported" if audit.cost_partial else ""
+    reported, estimate = audit.totals.usage.cost_usd, audit.totals.estimated_cost_usd
+    more = ", and more not reported" if audit.cost_partial and estimate is None else ""
     parts = [] if reported is None else [f"{money(reported)} as reported{more}"]
-    if estimate and estimate.cost_usd is not None:
-        parts.append(f"{money(estimate.cost_usd)} estimated from list prices")
-    if estimate and estimate.unpriced:
-        parts.append(f"no price for {_some(estimate.unpriced)}")
+    if estimate is not None:
+        rest = (
+            "" if reported is None else " for all calls" if audit.estimates_all else " for the rest"
+        )
+        parts.append(f"{money(estimate)} estimated from list prices{rest}")
+    if audit.totals.unpriced_models:
+        parts.append(f"no price for {_some(audit.totals.unpriced_models)}")
     return "; ".join(parts)
 
 

@@ -83,7 +83,7 @@ def headlines(report: Report) -> list[Headline]:
         ),
     ]
     hidden = len(report.steps_partly_seen.turns)
-    caveat = f"; {hidden:,} hide their model calls" if hidden else ""
+    caveat = f"; calls not observed in {hidden:,}" if hidden else ""
     for name, value in report.steps.items():
         basis = f"of {counted(value.out_of, 'ended turn')}{caveat}"
         found.append(Headline(f"Steps {name.upper()}", number(value.value), basis, value))
@@ -158,10 +158,15 @@ def sections(report: Report) -> list[Section]:
 
 
 def _estimate(report: Report) -> list[Headline]:
-    if report.unpriced_models is None:
+    if report.estimated_cost_usd is None and not report.estimates_all:
         return []
     unpriced = safe(", ".join(report.unpriced_models), _LONGEST_NAME)
-    basis = "from list prices" + (f"; no price for {unpriced}" if unpriced else "")
+    rest = report.usage.cost_usd is not None and not report.estimates_all
+    basis = (
+        "from list prices"
+        + ", where none is reported" * rest
+        + (f"; no price for {unpriced}" if unpriced else "")
+    )
     everyone = next(report.figures())
     return [Headline("Estimated cost", money(report.estimated_cost_usd), basis, everyone)]
 
@@ -210,9 +215,10 @@ def _spending(
         Column("P95", right=True, spare=5),
         Column("TOKENS", right=True, spare=3),
         Column("COST", right=True),
+        Column("ESTIMATED", right=True, spare=1),
     ]
     tokens = [total(part.input_tokens, part.output_tokens) for part in parts]
-    sizes = [part.cost_usd for part in parts]
+    sizes = [total(part.cost_usd, part.estimated_cost_usd) for part in parts]
     sizes = sizes if any(sizes) else tokens
     whole = sum(filter(None, sizes))
     rows = [
@@ -223,6 +229,7 @@ def _spending(
             duration(part.p95_ms),
             number(used),
             money(part.cost_usd),
+            money(part.estimated_cost_usd),
         ]
         for part, used in zip(parts, tokens, strict=True)
     ]

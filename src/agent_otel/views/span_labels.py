@@ -7,6 +7,7 @@ from itertools import groupby
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.notices import counted, listed
+from agent_otel.runs.audit import Summary
 from agent_otel.runs.findings import is_forced
 from agent_otel.runs.spans import AGENT_KINDS, Span, Turn
 from agent_otel.semantics import coerce
@@ -19,7 +20,7 @@ ASIDE = "aside"
 _GROUPS = {"model": "model", "tool": "tool", "execution": "tool", "permission_wait": "wait"}
 _OUTCOME_TONES = {"completed": "good", "failed": "bad", "unfinished": "bad", "ended": "quiet"}
 # What we write ourselves. The other attributes of our spans are the harness's annotations.
-_OURS = ("agent_otel.", "gen_ai.", "code.", "error.", "exception.", "process.")
+_OURS = ("agent_otel.", "gen_ai.", "code.", "error.", "exception.", "process.", "server.")
 _IDS = (names.PROMPT_ID, names.SESSION_ID, names.USER_ID, names.USER_HASH)
 _LONGEST_NAME = 200
 _LONGEST_VALUE = 80
@@ -50,8 +51,16 @@ def took(turn: Turn, span: Span) -> str:
     return ("" if span.state == "ended" else ">") + duration(span.duration_ms)
 
 
-def cost(usd: float | None, *, partial: bool) -> str:
-    return (">" if partial and usd is not None else "") + money(usd)
+def cost(turn: Summary) -> str:
+    """With `~` if it includes an estimate, and `>` if some calls have no cost at all."""
+    if turn.estimated_cost_usd is None:
+        return ">" * turn.cost_partial + money(turn.cost_usd)
+    return ">" * turn.estimate_partial + "~" + money((turn.cost_usd or 0) + turn.estimated_cost_usd)
+
+
+def steps(turn: Summary) -> str:
+    is_bound = turn.steps is not None and "steps" in turn.not_observed
+    return "≥" * is_bound + number(turn.steps)
 
 
 def outcome(word: str) -> Piece:

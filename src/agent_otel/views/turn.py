@@ -1,14 +1,16 @@
 """One turn for a reader: what it was, its tree, where the time went and what to look at."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.notices import counted
-from agent_otel.runs.audit import has_unpriced_calls
+from agent_otel.runs.audit import has_unestimated_calls, has_unpriced_calls
 from agent_otel.runs.facts import Facts, error_type, facts_of
 from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.formats import registry
 from agent_otel.runs.spans import Span, Turn
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.semantics.usage import NO_USAGE, Usage
@@ -60,11 +62,13 @@ def styled(
     lines += [[], *tree(turn, width, limit, flagged=flagged, content=content, unfold=unfold), []]
     totals = {
         "Time": _time(turn, facts),
-        "Tokens": _usage_words(facts.usage, partial=has_unpriced_calls(turn)),
+        "Tokens": _usage_words(turn, facts),
         "Calls": calls(facts),
     }
     for label, said in totals.items():
         lines += labelled(Piece(label.ljust(8), "title"), said, width)
+    if advice := how_to_see(facts.unseen, [facts.source]):
+        lines += labelled(Piece(" " * 8), [Piece(advice, "quiet")], width)
     return lines + _findings(findings, width)
 
 
@@ -138,19 +142,41 @@ def token_words(usage: Usage) -> list[Piece]:
     ) + with_parts(usage.output_tokens, "out", reasoning=usage.reasoning_tokens)
 
 
-def _usage_words(usage: Usage, *, partial: bool) -> list[Piece]:
-    said = token_words(usage)
-    if usage.cost_usd is not None:
-        return [
-            *said,
-            Piece(money(usage.cost_usd) + (", and more not reported" if partial else "")),
-        ]
-    return [*said, Piece("cost not reported" if said else "not reported", "quiet")]
+def cost_words(turn: Turn, facts: Facts) -> list[Piece]:
+    reported, estimate = facts.usage.cost_usd, facts.estimated_cost_usd
+    said = [] if reported is None else [money(reported)]
+    if estimate is not None:
+        said.append(f"{'about' if reported is None else 'and about'} {money(estimate)} (estimated)")
+    if said and (has_unpriced_calls if estimate is None else has_unestimated_calls)(turn):
+        said[-1] += ", and more not reported"
+    return list(map(Piece, said))
+
+
+def _usage_words(turn: Turn, facts: Facts) -> list[Piece]:
+    said = token_words(facts.usage)
+    unknown = Piece("cost not reported" if said else "not reported", "quiet")
+    return said + (cost_words(turn, facts) or [unknown])
+
+
+def how_to_see(unseen: Collection[str], sources: Collection[str]) -> str | None:
+    """What would show the calls that were not observed."""
+    wraps = {"model_calls": "agent_trace.model()", "tool_calls": "agent_trace.tool()"}
+    if not (needed := [wrap for count, wrap in wraps.items() if count in unseen]):
+        return None
+    if all(source in registry.CLIENTS for source in sources):
+        return "This output does not list them. The client's own OpenTelemetry export does."
+    return f"To see them, call agent_otel.instrument(), or wrap them in {' and '.join(needed)}."
 
 
 def calls(facts: Facts) -> list[Piece]:
-    said = [] if facts.model_calls is None else [Piece(counted(facts.model_calls, "model call"))]
-    said.append(Piece(counted(facts.tool_calls, "tool call")))
+    said = []
+    for noun, amount in (("model call", facts.model_calls), ("tool call", facts.tool_calls)):
+        if amount is None:
+            said.append(Piece(f"{noun}s not observed", "warn"))
+        elif f"{noun.replace(' ', '_')}s" in facts.unseen:
+            said.append(Piece(f"at least {counted(amount, noun)}, the rest not observed", "warn"))
+        else:
+            said.append(Piece(counted(amount, noun)))
     troubles = (
         (facts.failed_tool_calls, "failed", "bad"),
         (facts.denied_tool_calls, "denied", "warn"),
@@ -186,6 +212,7 @@ def _span_data(span: Span, noted: span_labels.Notes, content: bool) -> dict[str,
     )
     data = {column: getattr(span, column) for column in columns.split()}
     data["usage"] = msgspec.to_builtins(span.usage or NO_USAGE)
+    data["estimated_cost_usd"] = span.estimated_cost_usd
     data["events"] = msgspec.to_builtins(span.events)
     data["notes"] = [note.text for note in noted.of(span)]
     if content:

@@ -99,10 +99,10 @@ def _cells(turn: Summary, *, narrow: bool) -> list[Piece]:
         Piece(safe(turn.name, 60)),
         outcome,
         Piece((">" if is_open else "") + duration(turn.duration_ms)),
-        Piece(number(turn.steps)),
+        Piece(span_labels.steps(turn)),
         Piece(number(turn.errors), "bad" if turn.errors else "quiet"),
         Piece(number(turn.tokens)),
-        Piece(span_labels.cost(turn.cost_usd, partial=turn.cost_partial)),
+        Piece(span_labels.cost(turn)),
         Piece(number(len(turn.findings)), "warn" if turn.findings else "quiet"),
         Piece(safe(os.path.basename(turn.worktree or UNKNOWN)), "quiet"),
     ]

@@ -41,8 +41,9 @@ def page(report: Report, turns: Sequence[Turn]) -> str:
                 turn.errors,
                 turn.tokens,
                 turn.cost_usd,
-                span_labels.cost(turn.cost_usd, partial=turn.cost_partial),
+                span_labels.cost(turn),
                 len(turn.findings),
+                span_labels.steps(turn),
             ]
             for turn, short in zip(report.turns, short_ids(report.turns), strict=True)
         ],

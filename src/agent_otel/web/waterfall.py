@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import asdict
 
 from agent_otel import conventions as names
-from agent_otel.runs.audit import has_unpriced_calls
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
 from agent_otel.runs.spans import Span, Turn
@@ -50,7 +49,6 @@ def page(turn: Turn) -> str:
         }
         for span in turn.spans
     ]
-    usd = facts.usage.cost_usd
     shown = findings[:_FINDINGS_SHOWN]
     data = {
         "spans": spans,
@@ -66,8 +64,9 @@ def page(turn: Turn) -> str:
         took=words.turn_time(turn),
         split=pages.time_bar(facts.time),
         tokens=words.token_words(facts.usage),
-        cost=None if usd is None else span_labels.cost(usd, partial=has_unpriced_calls(turn)),
+        cost=", ".join(piece.text for piece in words.cost_words(turn, facts)),
         calls=words.calls(facts),
+        advice=words.how_to_see(facts.unseen, [facts.source]),
         findings=[safe(finding.message) for finding in shown],
         more_findings=len(findings) - len(shown),
         housekeeping=len(turn.spans) - len(prominent),

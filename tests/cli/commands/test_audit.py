@@ -7,8 +7,6 @@ import sys
 import pytest
 
 from agent_otel import conventions as n
-from agent_otel.notices import SourceError
-from agent_otel.runs import prices
 from agent_otel.views import text
 from support.processes import cli, posix_only
 from support.spans import ours, tokens, write_journal
@@ -33,15 +31,18 @@ def record(tool="bash", model="claude-sonnet-4-5", turns=1):
 
 
 def test_the_account_for_people(journal):
-    write_journal(journal, record())
+    write_journal(journal, record(model="our-own"))
 
-    assert cli("audit", env={"COLUMNS": "120"}).stdout.splitlines() == [
+    lines = cli("audit", env={"COLUMNS": "120"}).stdout.splitlines()
+    # That line needs the `prices` extra.
+    assert [line for line in lines if line != "Cost          no price for our-own"] == [
         "1 turn, 3 spans from journal",
         "",
         "Result        completed",
         "Time          5.0 s (model 2.0 s, tools 1.0 s, other 2.0 s)",
         "Tokens        1,000 in, 100 out",
         "Spans         interaction 1, model 1, tool 1",
+        "Model calls   1",
         "Tool calls    1 (1 failed)",
         "Tools         bash 1 (1 failed)",
         "Exit codes    127",
@@ -131,24 +132,6 @@ def test_a_reader_that_stops_early_causes_no_traceback(journal, flags):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as audit:
         audit.stdout.close()
         assert (audit.stderr.read(), audit.wait()) == (b"", 0)
-
-
-@pytest.mark.parametrize(("model", "cost"), [("claude-sonnet-4-5", 0.0045), ("made-up", None)])
-def test_cost_is_estimated_only_on_request_and_only_for_known_models(journal, model, cost):
-    pytest.importorskip("genai_prices")
-    write_journal(journal, record(model=model))
-
-    found = json.loads(cli("audit", "--json", "--estimate-cost").stdout)
-
-    assert (found["cost_usd"], found["estimated_cost_usd"]) == (None, cost)
-    assert found["unpriced_models"] == ([] if cost else [model])
-
-
-def test_without_the_extra_the_message_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "genai_prices", None)
-
-    with pytest.raises(SourceError, match=r"pip install 'agent-otel\[prices\]'"):
-        prices.estimate([])
 
 
 def test_figures():

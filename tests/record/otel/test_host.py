@@ -52,7 +52,8 @@ def test_our_spans_go_through_the_hosts_provider_and_nothing_goes_twice(tmp_path
     ]
     assert (tool["status"]["status_code"], tool["attributes"]["error.type"]) == ("ERROR", "Broken")
     assert done.stderr == "" and "private words" not in done.stdout
-    _, our_turn, our_tool = journal_spans(journal)
+    _, our_turn, theirs, our_tool = journal_spans(journal)
+    assert theirs.hosted and theirs.span_id == framework["context"]["span_id"][2:]
     assert our_turn.hosted and our_turn.content == {"agent_otel.prompt.text": "private words"}
     assert our_tool.span_id == tool["context"]["span_id"][2:]
     assert our_tool.attributes["agent_otel.ancestor_id"] == our_turn.span_id
@@ -73,7 +74,12 @@ def test_configure_takes_a_free_global_slot_and_keeps_other_spans_private(tmp_pa
 
     step, library, turn = collector.accepted("traces")
     assert (step["parent_id"], library["parent_id"]) == (library["span_id"], turn["span_id"])
-    assert library["attributes"] == {"prompt.id": "p", "http.request.method": "GET"}
+    assert library["attributes"] == {
+        "prompt.id": "p",
+        "http.request.method": "GET",
+        "error.type": "ValueError",
+        "agent_otel.error.class": "invalid_input",
+    }
     assert library["resource"]["service.name"] == "configured"
     assert "private words" not in journal_text(journal) + repr(collector.accepted("traces"))
 

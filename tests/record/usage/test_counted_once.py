@@ -135,7 +135,7 @@ def assert_counted_once(spans, server):
 @pytest.mark.parametrize("host", HOSTS)
 def test_beside_the_anthropic_sdks_own_spans(tmp_path, server, host):
     pytest.importorskip("anthropic")
-    server.script.append(wire.Answer(tool=("ping", {})))
+    server.script.append(wire.Answer(tools=[("ping", {})]))
     spans = spans_sent(tmp_path, server, host, ANTHROPIC)
 
     assert sum(span["name"] == "anthropic.messages.create" for span in spans) == 7

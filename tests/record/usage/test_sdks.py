@@ -1,7 +1,6 @@
 """Each provider's real SDK against a loopback server, whose own account is the right answer."""
 
 import asyncio
-import inspect
 import json
 from functools import partial
 
@@ -12,102 +11,21 @@ from agent_otel import conventions as names
 from agent_otel.testing import capture
 from support import wire
 from support.models import usage_of
+from support.sdks import (
+    HELLO,
+    SDKS,
+    STREAM,
+    anthropic_messages,
+    chunks_of,
+    litellm,
+    openai_chat,
+    openai_responses,
+    settled,
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:::pydantic", "ignore:::litellm", "ignore:::google.genai._api_client"
 )
-
-HELLO = [{"role": "user", "content": "Hello"}]
-STREAM = {"stream": True}
-WITH_USAGE = {**STREAM, "stream_options": {"include_usage": True}}
-
-
-def anthropic_messages(url, is_async=False):
-    sdk = pytest.importorskip("anthropic")
-    kind = sdk.AsyncAnthropic if is_async else sdk.Anthropic
-    client = kind(base_url=url, api_key="made-up", max_retries=0)
-    return client.messages, {"model": "asked-for", "max_tokens": 9, "messages": HELLO}
-
-
-def openai_client(url, is_async):
-    sdk = pytest.importorskip("openai")
-    kind = sdk.AsyncOpenAI if is_async else sdk.OpenAI
-    return kind(base_url=f"{url}/v1", api_key="made-up", max_retries=0)
-
-
-def openai_chat(url, is_async=False):
-    return openai_client(url, is_async).chat.completions, {"model": "asked-for", "messages": HELLO}
-
-
-def openai_responses(url, is_async=False):
-    return openai_client(url, is_async).responses, {"model": "asked-for", "input": "Hello"}
-
-
-def through_create(resource, streaming):
-    def request(url, is_async, stream):
-        api, arguments = resource(url, is_async)
-        return partial(api.create, **arguments, **(streaming if stream else {}))
-
-    return request
-
-
-def gemini(url, is_async, stream):
-    genai = pytest.importorskip("google.genai")
-    client = genai.Client(api_key="made-up", http_options={"base_url": url})
-
-    def send():
-        models = (client.aio if is_async else client).models
-        method = models.generate_content_stream if stream else models.generate_content
-        return method(model="asked-for", contents="Hello")
-
-    return send
-
-
-def bedrock(url, is_async, stream):
-    client = pytest.importorskip("boto3").client("bedrock-runtime", "us-east-1", endpoint_url=url)
-    hello = [{"role": "user", "content": [{"text": "Hello"}]}]
-    return partial(
-        client.converse_stream if stream else client.converse, modelId="m", messages=hello
-    )
-
-
-def ollama(url, is_async, stream):
-    sdk = pytest.importorskip("ollama")
-    client = (sdk.AsyncClient if is_async else sdk.Client)(host=url)
-    return partial(client.chat, "asked-for", HELLO, stream=stream)
-
-
-def litellm(model, path="", streaming=WITH_USAGE):
-    def request(url, is_async, stream):
-        sdk = pytest.importorskip("litellm")
-        send = sdk.acompletion if is_async else sdk.completion
-        where = {"api_base": url + path, "api_key": "made-up", "num_retries": 0}
-        return partial(send, model, HELLO, **where, **(streaming if stream else {}))
-
-    return request
-
-
-# How to make the request, and the finish reason that comes back.
-SDKS = {
-    "anthropic": (through_create(anthropic_messages, STREAM), "end_turn"),
-    "openai chat": (through_create(openai_chat, WITH_USAGE), "stop"),
-    "openai responses": (through_create(openai_responses, STREAM), "completed"),
-    "gemini": (gemini, "STOP"),
-    "bedrock": (bedrock, "end_turn"),
-    "ollama": (ollama, "stop"),
-    "litellm to openai": (litellm("openai/gpt-4o", "/v1"), "stop"),
-    "litellm to anthropic": (litellm("anthropic/claude-sonnet-4-5"), "stop"),
-    "litellm with no stream_options": (litellm("anthropic/claude-sonnet-4-5", "", STREAM), "stop"),
-}
-
-
-async def settled(value):
-    return await value if inspect.isawaitable(value) else value
-
-
-async def chunks_of(stream, is_async):
-    stream = stream["stream"] if isinstance(stream, dict) else stream
-    return [chunk async for chunk in stream] if is_async else list(stream)
 
 
 async def in_a_block(send, is_async, stream):
@@ -354,7 +272,7 @@ def test_the_calls_of_a_tool_runner_add_up(server, recorded, stream):
         """Answer."""
         return "pong"
 
-    server.script.append(wire.Answer(tool=("ping", {})))
+    server.script.append(wire.Answer(tools=[("ping", {})]))
     runner = sdk.Anthropic(base_url=server.url, api_key="made-up").beta.messages.tool_runner(
         model="m", max_tokens=9, messages=HELLO, tools=[ping], stream=stream
     )

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from agent_otel.runs.audit import audit_of
+from agent_otel.runs.observed import TOOL_COUNTS
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_portable import portable_lines
 from support.processes import SHARED, cli, needs_shared
@@ -17,6 +18,8 @@ CASES = [
     for labels in sorted(SAMPLES.glob("*/expected.json"))
     for name, expected in json.loads(labels.read_text("utf-8")).items()
 ]
+# Labelled with zeros, though one has no call at all and the other's tools have no spans.
+SEE_NO_TOOLS = ("otlp-spec-example.json", "otlp-openinference-smolagents.json")
 EXTRAS = {
     "spans_by_kind": "kinds",
     "error_spans": "error_spans",
@@ -34,6 +37,8 @@ def audit(path, detail=False):
 @pytest.mark.parametrize(("path", "expected"), CASES)
 def test_each_sample_gives_its_labelled_facts(path, expected):
     found = audit(path)
+    if path.name in SEE_NO_TOOLS:
+        expected = {**expected, **dict.fromkeys(TOOL_COUNTS)}
 
     for key in ("tool_calls", "failed_tool_calls", "denied_tool_calls", "exit_codes", "usage"):
         assert found[key] == expected[key], key

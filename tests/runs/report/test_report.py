@@ -191,7 +191,7 @@ def test_an_estimate_stands_beside_the_reported_cost_and_agrees_with_audits(tmp_
     assert report["estimated_cost_usd"] == audit["estimated_cost_usd"] == pytest.approx(0.00045)
     assert (report["usage"]["cost_usd"], report["unpriced_models"]) == (None, ["our-own"])
     assert "no price for our-own" in cli("report", "--estimate-cost").stdout
-    assert "Estimated" not in cli("report").stdout
+    assert "no price for our-own" in cli("report").stdout
 
 
 def test_report_and_audit_print_the_same_sum_of_many_costs(tmp_path):

@@ -231,7 +231,7 @@ def test_queries_at_once_agree_while_turns_arrive(journal):
 
 def test_content_is_never_cached(journal):
     record(journal, "a", content="local")
-    assert rows("SELECT value FROM content") == [("dear diary",)]
+    assert ("dear diary",) in rows("SELECT value FROM content")
     shutil.rmtree(journal / "cache")
     assert_cache_is_right(journal)  # Again, in files that can be searched.
     assert "bash" in journal_text(journal / "cache")

@@ -78,7 +78,7 @@ def test_an_empty_journal_has_every_table_and_column(journal):
 def test_content_is_only_in_its_own_table(journal):
     with recording(journal, content="local"), agent_trace.interaction(prompt="dear diary"):
         pass
-    assert rows("SELECT value FROM content") == [("dear diary",)]
+    assert rows("SELECT value FROM content WHERE key LIKE '%prompt%'") == [("dear diary",)]
     assert "diary" not in str(rows("FROM spans, turns"))
 
 
@@ -103,7 +103,7 @@ def test_sums_agree_with_audit(sample):
     audit = json.loads(invoke("audit", path, "--json").stdout)
     tokens = audit["usage"]["input_tokens"]
     assert rows(
-        "SELECT count(*), sum(input_tokens), count_if(kind = 'tool'),"
+        "SELECT count(*), sum(input_tokens), (SELECT sum(tool_calls) FROM turns),"
         " (SELECT sum(input_tokens) FROM turns), (SELECT count(*) FROM findings) FROM spans",
         path,
     ) == [(audit["spans"], tokens, audit["tool_calls"], tokens, len(audit["findings"]))]

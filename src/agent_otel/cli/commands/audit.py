@@ -21,7 +21,7 @@ from agent_otel.settings.loading import load
 @click.command(epilog=f"{inputs.SOURCES_HELP} A file may be {registry.titles()}.")
 @inputs.source_options
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N turns.")
-@click.option("--estimate-cost", is_flag=True, help="Also price the tokens at list prices.")
+@click.option("--estimate-cost", is_flag=True, help="Also estimate the calls that report a cost.")
 @click.option(
     "--portable",
     type=files.FILE,

@@ -23,7 +23,7 @@ from agent_otel.views.report_text import report_lines
     metavar="FIGURE",
     help="List the turns behind one figure, such as outcome=failed, tool=bash or review-queue.",
 )
-@click.option("--estimate-cost", is_flag=True, help="Also price the tokens at list prices.")
+@click.option("--estimate-cost", is_flag=True, help="Also estimate the calls that report a cost.")
 @collection_paused()
 def command(
     sources: tuple[str, ...],

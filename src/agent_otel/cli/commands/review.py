@@ -29,7 +29,7 @@ def command(prompt_id: str, outcome: names.Outcome, reason: str | None) -> None:
         raise SourceError(f"a review cannot be recorded while {switch} turns that off.")
     if not prompt_id:
         raise SourceError("the prompt id is empty.")
-    found = reading.read(journals=[current.folder], ids=[prompt_id], detail=False)
+    found = reading.read(journals=[current.folder], ids=[prompt_id], detail=False, priced=False)
     turn = one_turn(found.turns, prompt_id)
     agent_trace.review(turn.id, outcome, reason)
     reported = turn.outcome or "no outcome"

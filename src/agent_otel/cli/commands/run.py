@@ -31,10 +31,14 @@ _STOPPED = [
 @click.option("--prompt-id", help="The id of this run, to select it by later.")
 @click.option("--task", help="The type of task, for turns that state none.")
 @click.option("--stream", is_flag=True, help="Read stdout for events even if it is a terminal.")
-def command(words: Sequence[str], prompt_id: str | None, task: str | None, stream: bool) -> None:
+@click.option("--no-instrument", is_flag=True, help="Leave a Python program's SDKs untraced.")
+def command(
+    words: Sequence[str], prompt_id: str | None, task: str | None, stream: bool, no_instrument: bool
+) -> None:
     """Trace a program that you did not write.
 
-    Its input, output, signals and exit status pass through. An agent client's event stream
+    Its input, output, signals and exit status pass through. A Python program that has this
+    package is traced as by `agent_otel.instrument()`. An agent client's event stream
     on its stdout becomes spans. With no OTLP endpoint set, the traces, logs and metrics that it
     exports land in this worktree's journal. Its arguments are never recorded.
     """
@@ -45,7 +49,8 @@ def command(words: Sequence[str], prompt_id: str | None, task: str | None, strea
         prompt_id, agent=name, task=task, attributes={names.WRAPPER: True}
     )
     with wrapper:
-        code = _traced(wrapper, words, reads=stream or _may_stream(words))
+        env = environment.instrumenting(agent_trace.child_env(), on=not no_instrument)
+        code = _traced(wrapper, words, env, reads=stream or _may_stream(words))
         wrapper.update(attributes={names.EXIT_CODE: code})
         if code in _STOPPED:
             wrapper.outcome("cancelled")
@@ -58,9 +63,11 @@ def command(words: Sequence[str], prompt_id: str | None, task: str | None, strea
     child.exit_like(code)
 
 
-def _traced(wrapper: agent_trace.Interaction, words: Sequence[str], *, reads: bool) -> int:
+def _traced(
+    wrapper: agent_trace.Interaction, words: Sequence[str], env: dict[str, str], *, reads: bool
+) -> int:
     recorder = runtime.recorder()
-    env = {**agent_trace.child_env(), names.ENV_WRAPPER: str(wrapper.span_id)}
+    env = {**env, names.ENV_WRAPPER: str(wrapper.span_id)}
     receiving = recorder.settings.journal and not environment.has_endpoint(env)
     intake = Intake(wrapper, env, recorder, receiving=receiving)
     with contextlib.ExitStack() as stack:

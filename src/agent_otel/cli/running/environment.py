@@ -1,11 +1,13 @@
-"""The variables that point a command's own exporters at our receiver."""
+"""The variables that point a command's exporters at our receiver, and instrument its Python."""
 
+import os
 from collections.abc import Mapping
 
 from agent_otel import conventions as names
 from agent_otel.runs.formats.registry import CLIENTS
 from agent_otel.settings.endpoints import SIGNALS
 
+_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 _PREFIXES = ["OTEL_EXPORTER_OTLP_", *(f"OTEL_EXPORTER_OTLP_{s.upper()}_" for s in SIGNALS)]
 # Each is set only if the user has not set it.
 _SWITCHES = {
@@ -19,6 +21,13 @@ def has_endpoint(env: Mapping[str, str]) -> bool:
     """Whether the user has named a collector. The receiver of an enclosing run is not one."""
     endpoints = {env.get(prefix + "ENDPOINT", "").strip() for prefix in _PREFIXES}
     return bool(endpoints - {"", env.get(names.ENV_RECEIVER)})
+
+
+def instrumenting(env: Mapping[str, str], *, on: bool) -> dict[str, str]:
+    """A copy of `env` with which any Python that has this package calls `instrument()`, or not."""
+    paths = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
+    wanted = [_STARTUP] * on + [path for path in paths if path != _STARTUP]
+    return dict(env) if wanted == paths else {**env, "PYTHONPATH": os.pathsep.join(wanted)}
 
 
 def pointed_at(endpoint: str, env: Mapping[str, str]) -> dict[str, str]:

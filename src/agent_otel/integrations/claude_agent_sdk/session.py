@@ -21,6 +21,8 @@ _READ_EVENTS = ("message_start", "content_block_delta", "message_delta")
 class Session:
     def __init__(self, options: sdk.ClaudeAgentOptions) -> None:
         self.turn: agent_trace.Interaction | None = None
+        # The latest message that a client has read.
+        self.last: object = None
         self._given = options
         self._tools = Tools(lambda: self.turn)
         self._cli_has_spans = self._inherits_session = False
@@ -131,6 +133,6 @@ class Session:
         self._recorded = total_usage([self._recorded, rest])
         if (rest.input_tokens or rest.output_tokens) and self._has_baseline:
             call = self._start_call(next(iter(model_usage)) if len(model_usage) == 1 else None)
-            call.annotate(**{_SUMMED: True})
+            call.annotate(**{_SUMMED: True, conventions.SUMMED: True})
             call.usage(*(count or 0 for count in astuple(rest)[:4]))
             call.end()

@@ -7,7 +7,6 @@ says only whether the code ran to its end.
 from __future__ import annotations
 
 import binascii
-import os
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,17 +16,17 @@ from opentelemetry.context import Context
 from agent_otel import conventions as names
 from agent_otel.record import audit_events, checks
 from agent_otel.record.guard import wrong
-from agent_otel.record.kinds.tools import PermissionWait
+from agent_otel.record.kinds.tools import DECISIONS, PermissionWait
 from agent_otel.record.propagation import carriers, parents
 from agent_otel.record.propagation.carriers import SpanRef
 from agent_otel.record.scope import Answering, Scope, recording
-from agent_otel.record.turn import TurnState
+from agent_otel.record.turn import TurnState, is_wrapper
 
 if TYPE_CHECKING:
     from agent_otel.record.kinds.open_streams import OpenStreams
     from agent_otel.record.propagation.parents import Parentage
 
-_NEW_TRACE, _RESUME = 9, 10
+_NEW_TRACE, _RESUME, _DECISION = 9, 10, 11
 _ABOUT = (names.AGENT_NAME, names.TASK, names.RISK)
 _CARRIED_OVER = (*_ABOUT, names.USER_ID, names.USER_HASH)
 _SUMMARY = (*_ABOUT, names.OUTCOME, names.ERROR_TYPE, *names.TOTALS.values())
@@ -46,6 +45,31 @@ class Agent(Scope):
 
     # Model calls within it whose streams outlived their blocks. Its totals wait for them.
     _streams: OpenStreams | None = None
+    _has_stated_answer: bool = False
+
+    @recording
+    def answer(self, text: object) -> None:
+        """Record the answer, if content is on. Without this, the last reply of a model stands."""
+        if self._recorder.captures_all and text is not None:
+            self._has_stated_answer = False
+            self._offer_answer(self._message("assistant", text))
+            self._has_stated_answer = True
+
+    def _message(self, role: str, said: object) -> list[dict[str, Any]]:
+        text = said if isinstance(said, str) else self._clean.content(said)
+        return [{"role": role, "parts": [{"type": "text", "content": text}]}]
+
+    def _offer_answer(self, said: object) -> None:
+        if self._is_open() and not self._has_stated_answer:
+            self._capture(names.OUTPUT_MESSAGES, said)
+            if self._automatic and isinstance(self._parent, Agent):
+                self._parent._offer_answer(said)
+
+    def _prompted(self, prompt: object) -> None:
+        self._set(names.PROMPT_LENGTH, len(prompt) if isinstance(prompt, str) else None)
+        self._capture(names.PROMPT_TEXT, prompt)
+        if self._recorder.captures_all:
+            self._capture(names.INPUT_MESSAGES, self._message("user", prompt))
 
     @recording
     def outcome(self, value: names.Outcome, reason: str | None = None) -> None:
@@ -80,6 +104,9 @@ class Interaction(Agent, Answering):
     _NAMED = False
 
     _resumes: _Suspension | None = None
+    # The wait between the two parts of a resumed turn, and the decision that ended it.
+    _gap: PermissionWait | None = None
+    _decision: tuple[Any, ...] = ()
     _started_by: SpanRef | None = None
     # The prompt is this interaction's own, not one that it inherited.
     _owns_prompt: bool = False
@@ -99,6 +126,9 @@ class Interaction(Agent, Answering):
         )
         return msgspec.json.encode(state).hex()
 
+    def _deciding_wait(self) -> Scope | None:
+        return self._gap
+
     def _start_disabled(self) -> None:
         self._turn = TurnState(self._recorder)
 
@@ -107,6 +137,7 @@ class Interaction(Agent, Answering):
         return parent, origin, self._begin_turn(parent, origin)
 
     def _find_parent(self, ambient: Context) -> Parentage:
+        self._decision = self._arguments[_DECISION:]
         if token := self._arguments[_RESUME]:
             try:
                 self._resumes = msgspec.json.decode(binascii.unhexlify(token), type=_Suspension)
@@ -129,7 +160,7 @@ class Interaction(Agent, Answering):
             turn.offset = parent._turn.offset
             turn.identity.update(parent._turn.identity)
             turn.owner = parent._turn.owner_under(self._recorder)
-        elif origin is not None and origin.prompt_id and not _is_wrapper(origin):
+        elif origin is not None and origin.prompt_id and not is_wrapper(origin):
             turn.identify(origin.prompt_id, origin.session_id)
         elif self._started_by is not None:
             turn.identify(None, self._started_by.session_id)
@@ -161,8 +192,7 @@ class Interaction(Agent, Answering):
             self._link(self._started_by, {names.LINK_TYPE: "started_by"})
         self._title(names.AGENT_NAME, agent)
         if prompt is not None:
-            self._set(names.PROMPT_LENGTH, len(prompt) if isinstance(prompt, str) else None)
-            self._capture(names.PROMPT_TEXT, prompt)
+            self._prompted(prompt)
         self._label(names.TASK, task)
         self._labels(names.SUCCESS_CRITERIA, success_criteria)
         self._level(names.RISK, risk)
@@ -181,7 +211,7 @@ class Interaction(Agent, Answering):
         settings = self._recorder.settings
         self._record.nested = self._nested and self._resumes is None
         if self._resumes is not None:
-            gap = PermissionWait(
+            self._gap = gap = PermissionWait(
                 (None,), {"parent": carriers.of_w3c_carrier(self._resumes.carrier)}
             )
             gap.start(at=self._resumes.time)
@@ -189,7 +219,11 @@ class Interaction(Agent, Answering):
                 gap._record.attributes.update(self._turn.identity)
                 gap._set(names.RESUMED, True)
                 gap._parent = self  # The turn goes on, so this end must not flush it.
+                decision, by = self._decision
+                if decision is not None and checks.choice("decision", decision, DECISIONS):
+                    gap._decide(decision, by, None)
             gap.end(at=self._record.start)
+            gap._parent = None
         elif self._owns_prompt:
             if settings.retain is not None and not self._nested:
                 self._turn.owner = self._record.span_id
@@ -204,7 +238,3 @@ class Interaction(Agent, Answering):
             audit_events.emit(
                 self, names.EVENT_TURN_SUMMARY, _SUMMARY, audit_events.result_of(self)
             )
-
-
-def _is_wrapper(origin: SpanRef) -> bool:
-    return origin.span_id == os.environ.get(names.ENV_WRAPPER)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec.structs import astuple
@@ -13,9 +13,10 @@ from agent_otel.journal.records import KIND_CLIENT, Counted
 from agent_otel.record import checks, runtime
 from agent_otel.record.guard import UsageError, report
 from agent_otel.record.kinds import open_streams
+from agent_otel.record.kinds.agents import Agent
 from agent_otel.record.scope import ENDED, OFF, OPEN, Scope, recording
 from agent_otel.record.usage import counting
-from agent_otel.semantics.calls import Call
+from agent_otel.semantics.calls import SDK_HOOK, Call
 from agent_otel.semantics.usage import NO_USAGE, STANDARD_KEYS, TOKEN_FIELDS, Usage, usage_of
 
 if TYPE_CHECKING:
@@ -51,6 +52,10 @@ class Model(Scope):
     # The decorated function returned its stream, so somebody means to read on.
     _handed_on: bool = False
     _decorates: bool = False
+    # How many requests an SDK's hook has made in it.
+    _requests: int = 0
+    # An adapter has opened it together with others, so no request can be told to be its own.
+    _in_batch: bool = False
 
     def record(self, response: Response) -> Response:
         """Record the usage, model, id and finish reasons of a provider's response, and return it.
@@ -94,6 +99,19 @@ class Model(Scope):
             self._set(names.COST, checks.number("cost_usd", cost_usd, 0))
 
     @recording
+    def input(self, messages: object, instructions: object = None) -> None:
+        """Record what the model was sent, if content is on. Of a long history, the end is kept."""
+        if self._recorder.captures_all:
+            from agent_otel.record.usage import messages as shapes
+
+            kept, omitted = shapes.latest(messages, self._clean) if messages else ([], 0)
+            if kept:
+                self._capture(names.INPUT_MESSAGES, kept)
+            self._set(names.MESSAGES_OMITTED, omitted or None)
+            if parts := shapes.instructions(instructions, messages):
+                self._capture(names.SYSTEM_INSTRUCTIONS, parts)
+
+    @recording
     def counted_elsewhere(self) -> None:
         """Say that a span which we cannot see, such as a gateway's, reports this call's tokens.
 
@@ -104,6 +122,27 @@ class Model(Scope):
     def _describe(self, name: object = None, provider: object = None) -> None:
         self._title(names.REQUEST_MODEL, name)
         self._label(names.PROVIDER, provider)
+
+    def _rename(self, operation: str | None = None) -> None:
+        """Name the span by its operation and model, as far as they are known now."""
+        record = self._record
+        self._set(names.OPERATION, operation)
+        get = record.attributes.get
+        model = get(names.REQUEST_MODEL) or get(names.RESPONSE_MODEL)
+        record.name = f"{get(names.OPERATION)} {model}" if model else str(get(names.OPERATION))
+
+    def _apply_common(self, common: Mapping[str, Any]) -> None:
+        super()._apply_common(common)
+        if self._record.attributes[names.OPERATION] != self._OPERATION:
+            self._rename()
+
+    def _replied(self, said: list[dict[str, Any]]) -> None:
+        self._capture(names.OUTPUT_MESSAGES, said)
+        agent = self._parent
+        while agent is not None and agent._KIND in ("step", "model"):
+            agent = agent._parent
+        if isinstance(agent, Agent) and names.TOOL_CALLS_REQUESTED not in self._record.attributes:
+            agent._offer_answer(said)
 
     def _take(self, value: Response, step: str | None) -> Response:
         """Read or watch `value`. `step` is the method that was called, if the harness did."""
@@ -132,6 +171,12 @@ class Model(Scope):
         reader.streamed = self._decorates = True
         reader.chunk(item)
 
+    def _note_chunk(self) -> None:
+        """A chunk has arrived, of a stream that an adapter will give us whole."""
+        if self._is_open():
+            reader = self._reading().readers[0]
+            reader.streamed, reader.first_at = True, reader.first_at or self._turn.now()
+
     def _left(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
         """Stay open for a stream that may yet be read."""
         if self._accumulator is None or error is not None:
@@ -156,6 +201,12 @@ class Model(Scope):
             accumulator.count(self)
         elif not accumulator.open_readers():
             self.end(at=None if at is None else max(at, self._left_at))
+
+    def _agent_left(self) -> None:
+        """An SDK hands on every stream, so only from now does a partly read one look abandoned."""
+        read_at = self._reading().last_at()
+        if self._requests and not self._decorates and self._left_at and read_at:
+            self._handed_on, self._left_at = False, max(self._left_at, read_at)
 
     def _end_if_abandoned(self) -> None:
         if self._left_at and not self._handed_on and self._reading().last_at() <= self._left_at:
@@ -198,13 +249,16 @@ class Model(Scope):
         observed = (
             usage_of(record.attributes) if self._has_usage else Usage(*map(get, STANDARD_KEYS))
         )
-        call = Call(record.span_id, observed, ids)
-        around = counting.enclosing(record.parent_id, self._parent)
-        adds, same = counting.count_call(self, call, around, self._turn.calls)
+        library = SDK_HOOK if self._requests else None
+        call = Call(
+            record.span_id, observed, ids, library, record.start, record.end, record.trace_id
+        )
+        around = counting.enclosing(self._other, self._parent)
+        adds, same = counting.count_call(self, call, around, self._turn)
         record.counted = counted = Counted(astuple(adds))
         if same:
             counted.duplicates = [each.span_id for each in same]
-            counted.times_stream = all(each.library for each in same)
+            counted.times_stream = all(each.library not in (None, SDK_HOOK) for each in same)
         may_be_elsewhere = not same and (ids or self._span is not None)
         if self._elsewhere or (may_be_elsewhere and self._is_reported_elsewhere(call)):
             self._elsewhere = call.exported_elsewhere = True
@@ -226,8 +280,7 @@ class Model(Scope):
     def _is_reported_elsewhere(self, call: Call) -> bool:
         """We cannot change what the host's provider sends, nor a span that ended in no turn."""
         if self._span is not None:
-            around = counting.other_spans.get(self._record.parent_id)
-            others = filter(None, (*self._turn.other_spans, around))
+            others = filter(None, (*self._turn.other_spans, self._other))
             if any(other.will_report(self, call) for other in others):
                 return True
         return any(key in counting.reported_outside for key in call.ids)

@@ -40,6 +40,8 @@ class OpenStreams:
         if self.agent_left_at is not None:
             return bool(self.calls)
         is_outermost = not has_agent(agent)
+        for call in tuple(self.calls):
+            call._agent_left()
         # A serverless host freezes the process as soon as the turn is over.
         if error is not None or (is_outermost and agent._recorder.settings.export == "sync"):
             for call in tuple(self.calls):

@@ -10,14 +10,19 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from opentelemetry.context import Context
+from opentelemetry.trace import format_span_id, get_current_span
+
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, STATUS_UNSET
 from agent_otel.privacy.cleaner import shape
 from agent_otel.record import audit_events, checks
 from agent_otel.record.attributes import MAX_ENTRIES
-from agent_otel.record.guard import wrong
+from agent_otel.record.context import ACTIVATION, SPAN, Activation, activation_of
+from agent_otel.record.guard import report, wrong
 from agent_otel.record.kinds.arguments import by_name, of_call, shapes, stored_fields
-from agent_otel.record.scope import Scope, recording
+from agent_otel.record.otel.api_span import ApiSpan
+from agent_otel.record.scope import ENDED, OPEN, Scope, recording
 from agent_otel.record.usage import counting
 from agent_otel.semantics import errors
 from agent_otel.semantics.repeats import CALLERS, LastCall, fingerprint
@@ -25,20 +30,40 @@ from agent_otel.semantics.repeats import CALLERS, LastCall, fingerprint
 if TYPE_CHECKING:
     import inspect
 
+    from agent_otel.record.otel.other_spans import OtherSpan
+    from agent_otel.record.turn import DisabledTurn
 _CALL = (names.TOOL_NAME, names.TOOL_CALL_ID)
 _FAILURE = (names.ERROR_TYPE, names.ERROR_CLASS)
 _DECISION = (names.PERMISSION_DECISION, names.PERMISSION_BY, names.PERMISSION_RISK)
 
+DECISIONS = ("allow", "deny")
 _NOT_GIVEN: Any = object()
 
 
-class Tool(Scope):
+class _Runs(Scope):
+    @recording
+    def exited(self, code: int, ok: bool | None = None) -> None:
+        """Record an exit code. Any but zero fails this span and its tool, unless `ok`."""
+        checked = checks.integer("code", code, minimum=-(2**63))
+        if checked is None:
+            if code is None:
+                wrong("code", "the exit code of a process that has ended")
+            return
+        self._record.attributes[names.EXIT_CODE] = checked
+        if not (checked == 0 if ok is None else ok):
+            error_type = errors.exit_type(checked)
+            self._fail(error_type, errors.error_class(error_type))
+
+
+class Tool(_Runs):
     _KIND = "tool"
     _OPERATION = _TITLE = "execute_tool"
 
     _keep: tuple[str, ...] = ()
     # The execution whose failure is this tool's, unless the tool has failed in its own right.
     _failed_by: str | None = None
+    # The call that a framework traces, if this handle only adds to that call's span.
+    _adds_to: Tool | OtherSpan | None = None
 
     @recording
     def result(
@@ -95,14 +120,74 @@ class Tool(Scope):
         call_id: object = None,
         arguments: object = None,
         keep: object = None,
+        permission: object = None,
     ) -> None:
         self._title(names.TOOL_NAME, name)
+        if permission is not None:
+            self._take_decision(permission)
         if call_id is not None:
             self._label(names.TOOL_CALL_ID, call_id)
         if keep is not None:
             self._keep = tuple(checks.several(keep))
         if arguments is not None:
             self._note_arguments(arguments)
+
+    def _take_decision(self, permission: object) -> None:
+        if not isinstance(permission, Scope):
+            self._set(names.PERMISSION_DECISION, checks.choice("permission", permission, DECISIONS))
+        elif (wait := permission._deciding_wait()) is None or wait._record is None:
+            wrong("permission", "a permission wait, a resumed interaction, allow or deny")
+        else:
+            self._set(names.PERMISSION_WAIT, self._refer("permission", wait))
+            for key in _DECISION:
+                self._set(key, wait._record.attributes.get(key))
+
+    def _start(self, ambient: Context, at: checks.Moment | None) -> Activation | None:
+        try:
+            outer = None if "parent" in self._common else framework_call(ambient)
+        except Exception as error:
+            outer = None
+            report("the start of a span (tool)", error)
+        if outer is None or not outer._is_the_call(*self._arguments[:2]):
+            return Scope._start(self, ambient, at)
+        try:
+            self._add_to(outer._adds_to or outer, outer)
+            self._describe(None, *self._arguments[1:])
+            self._apply_common(self._common)
+        except Exception as error:
+            report("the arguments of a span (tool)", error)
+        self._arguments = ()
+        return Activation(self, get_current_span(ambient), ambient)
+
+    def _is_the_call(self, name: object, call_id: object) -> bool:
+        get = self._record.attributes.get
+        if call_id is not None and get(names.TOOL_CALL_ID):
+            return bool(self._clean.name(call_id) == get(names.TOOL_CALL_ID))
+        return name is None or self._clean.name(name) == get(names.TOOL_NAME)
+
+    def _add_to(self, call: Tool | OtherSpan, handle: Tool) -> None:
+        """Become a second handle on the span of `handle`, which stays the framework's to end."""
+        handle._extra = {} if handle._extra is None else handle._extra
+        for field in ("_recorder", "_clean", "_record", "_turn", "_ref", "_extra", "_span"):
+            setattr(self, field, getattr(handle, field))
+        self._adds_to, self._parent, self._state = call, handle, OPEN
+
+    def _begin(self, ambient: Context) -> Activation | DisabledTurn | None:
+        if self._adds_to is None:
+            return Scope._begin(self, ambient)
+        return Activation(self, get_current_span(ambient), ambient)
+
+    def _hold_weakly(self) -> None:
+        if self._adds_to is None:
+            Scope._hold_weakly(self)
+
+    def _end(self, error: BaseException | None, at: checks.Moment | None = None) -> None:
+        if self._adds_to is None:
+            Scope._end(self, error, at)
+        else:  # An exception goes on to the framework, which records it.
+            self._state = ENDED
+
+    _left = _end
 
     def _note_arguments(self, arguments: object) -> None:
         named = by_name(arguments)
@@ -116,7 +201,10 @@ class Tool(Scope):
             is_model = bool(stored_fields(arguments))
             self._capture(names.TOOL_ARGUMENTS, arguments if is_model else named)
         plain = named if type(named) is dict else dict(islice(named.items(), 256))
-        self._set(names.TOOL_REPEATS, self._compare(fingerprint(plain)) or None)
+        if self._adds_to is None:
+            self._set(names.TOOL_REPEATS, self._compare(fingerprint(plain)) or None)
+        elif not isinstance(self._adds_to, Tool):
+            self._adds_to.arguments = fingerprint(plain)
 
     def _compare(self, arguments: object) -> int:
         """How many equal calls its caller made right before this one."""
@@ -140,9 +228,9 @@ class Tool(Scope):
                 self._record.attributes.pop(key, None)
 
     def _called(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
-        name, call_id, given, keep = self._arguments
+        name, call_id, given, *rest = self._arguments
         if given is None:
-            self._arguments = (name, call_id, of_call(signature, args, kwargs), keep)
+            self._arguments = (name, call_id, of_call(signature, args, kwargs), *rest)
 
     def _returned(self, value: Any) -> Any:
         if self._is_open() and names.RESULT_SHAPE not in self._record.attributes:
@@ -153,10 +241,13 @@ class Tool(Scope):
         record = self._record
         if self._turn.compares_calls and names.TOOL_ARGUMENT_SHAPES not in record.attributes:
             self._compare(None)
-        counting.count_tool(record, self._parent)
+        if self._automatic:
+            self._turn.tool_calls[record.attributes.get(names.TOOL_CALL_ID)] = None
+        counting.count_tool(record, counting.enclosing(self._other, self._parent))
 
     def _audit(self) -> None:
-        if self._record.attributes.get(names.PERMISSION_DECISION) != "deny":
+        get = self._record.attributes.get
+        if get(names.PERMISSION_DECISION) != "deny" and get(names.OUTCOME) != "suspended":
             keys = (*_CALL, *_FAILURE, names.OUTCOME, names.RESULT_SHAPE)
             audit_events.emit(self, names.EVENT_TOOL_RESULT, keys, audit_events.result_of(self))
 
@@ -166,12 +257,10 @@ class _PartOfTool(Scope):
 
     def _tool(self) -> Tool | None:
         """The open tool call that this span belongs to. A subagent's work is not its tool's."""
-        scope = self._parent
-        while scope is not None and scope._KIND not in ("subagent", "interaction"):
-            if isinstance(scope, Tool):
-                return scope if scope._is_open() else None
-            scope = scope._parent
-        return None
+        parent = self._parent
+        if type(parent) is not Tool or self._other is not None:
+            parent = _nearest_tool(counting.enclosing(self._other, parent))
+        return parent if parent is not None and parent._state == OPEN else None
 
 
 class PermissionWait(_PartOfTool):
@@ -189,6 +278,9 @@ class PermissionWait(_PartOfTool):
         # someone every time a user declines a command.
         self._decide("deny", by, risk)
 
+    def _deciding_wait(self) -> Scope | None:
+        return self
+
     def _decide(self, decision: str, by: str | None, risk: str | None) -> None:
         self._record.attributes[names.PERMISSION_DECISION] = decision
         self._label(names.PERMISSION_BY, by)
@@ -205,21 +297,8 @@ class PermissionWait(_PartOfTool):
             audit_events.emit(self, names.EVENT_TOOL_DECISION, _DECISION, call)
 
 
-class Execution(_PartOfTool):
+class Execution(_PartOfTool, _Runs):
     _KIND = "execution"
-
-    @recording
-    def exited(self, code: int, ok: bool | None = None) -> None:
-        """Record an exit code. Any but zero fails this execution and its tool, unless `ok`."""
-        checked = checks.integer("code", code, minimum=-(2**63))
-        if checked is None:
-            if code is None:
-                wrong("code", "the exit code of a process that has ended")
-            return
-        self._record.attributes[names.EXIT_CODE] = checked
-        if not (checked == 0 if ok is None else ok):
-            error_type = errors.exit_type(checked)
-            self._fail(error_type, errors.error_class(error_type))
 
     def _ending(self) -> None:
         record = self._record
@@ -245,6 +324,39 @@ class Hook(Scope):
 
     def _describe(self, name: object = None) -> None:
         self._title(names.NAME, name)
+
+
+def _nearest_tool(around: list[Any]) -> Tool | None:
+    for holder in around:
+        if holder._KIND == "tool":
+            return holder if isinstance(holder, Tool) else holder.handle()
+        if holder._KIND in ("subagent", "interaction", "agent"):
+            break
+    return None
+
+
+def other_librarys_call(ambient: Context) -> Tool | None:
+    """A handle on another library's tool span, if no span of ours is nearer."""
+    span: Any = ambient.get(SPAN)
+    if not counting.other_spans or span is None or isinstance(span, ApiSpan):
+        return None
+    activation = activation_of(ambient)
+    if activation is not None and activation.span is span:
+        return None
+    other = counting.other_spans.get(format_span_id(span.get_span_context().span_id))
+    return _nearest_tool(counting.enclosing(other, None))
+
+
+def framework_call(ambient: Context) -> Tool | None:
+    """The current tool call, if an adapter or another library traces it."""
+    if counting.other_spans and (call := other_librarys_call(ambient)):
+        return call
+    activation: Any = ambient.get(ACTIVATION)
+    scope = activation and activation.scope
+    if type(scope) is Execution:
+        scope = scope._parent
+    is_traced = type(scope) is Tool and (scope._automatic or scope._adds_to) and scope._is_open()
+    return scope if is_traced else None
 
 
 def _reports_error(result: object) -> bool:

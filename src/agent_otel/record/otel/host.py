@@ -30,6 +30,8 @@ _SHORTEST_FLUSH = 0.05
 
 # The provider that `configure()` installed, which is no host's.
 own_provider: trace.TracerProvider | None = None
+# Ours, from the host's provider, once that has been found.
+tracer: trace.Tracer | None = None
 
 
 def provider() -> trace.TracerProvider | None:

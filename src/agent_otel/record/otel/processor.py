@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+import threading
+from typing import Any
 
-from msgspec.structs import asdict, astuple, replace
+from msgspec.structs import asdict
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
@@ -15,18 +16,15 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.privacy import classify
-from agent_otel.record import clock, context, runtime
+from agent_otel.record import clock, runtime
 from agent_otel.record.guard import report
+from agent_otel.record.otel import host
+from agent_otel.record.otel.other_spans import OtherSpan
 from agent_otel.record.propagation import carriers
-from agent_otel.record.runtime import Recorder
+from agent_otel.record.propagation.carriers import SpanRef
 from agent_otel.record.usage import counting
 from agent_otel.semantics import dialects
-from agent_otel.semantics.calls import Call, same_calls
-from agent_otel.semantics.coerce import identifier
-from agent_otel.semantics.usage import NO_USAGE, usage_attributes
-
-if TYPE_CHECKING:
-    from agent_otel.record.kinds.model_calls import Model
+from agent_otel.settings.options import Settings
 
 _LEAVES_THE_PROCESS = (trace.SpanKind.CLIENT, trace.SpanKind.PRODUCER)
 
@@ -35,7 +33,7 @@ def sdk_provider() -> TracerProvider:
     settings = runtime.recorder().settings
     provider = TracerProvider(
         sampler=_SameSampler(),
-        id_generator=_UnseededIds(),
+        id_generator=_ids,
         shutdown_on_exit=False,
         # Given in full, since the SDK raises on a malformed limit in the environment.
         span_limits=SpanLimits(
@@ -53,14 +51,37 @@ def sdk_provider() -> TracerProvider:
     return provider
 
 
-class _UnseededIds(IdGenerator):
+class _Ids(IdGenerator, threading.local):
     """The SDK's ids come from `random`, so they repeat in a host that seeds it."""
 
+    # The span of ours that is being shown to the host's processors.
+    mirrored: records.Span | None = None
+
     def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8), "big") or 1
+        return int(self.mirrored.span_id if self.mirrored else os.urandom(8).hex(), 16) or 1
 
     def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16), "big") or 1
+        return int(self.mirrored.trace_id if self.mirrored else os.urandom(16).hex(), 16) or 1
+
+
+_ids = _Ids()
+
+
+def mirror(tracer: trace.Tracer, record: records.Span, settings: Settings) -> None:
+    """Show a span of ours, which has ended, to the processors that the host added to ours."""
+    parent = SpanRef(record.trace_id, record.parent_id or "", record.flags, record.trace_state)
+    above = (
+        trace.NonRecordingSpan(parent.span_context()) if record.parent_id else trace.INVALID_SPAN
+    )
+    _ids.mirrored = record
+    try:
+        inside = trace.set_span_in_context(above)
+        span = tracer.start_span(
+            record.name, inside, trace.SpanKind(record.kind - 1), start_time=record.start
+        )
+    finally:
+        _ids.mirrored = None
+    host.finish(span, record, 0, settings)
 
 
 class _SameSampler(Sampler):
@@ -91,83 +112,24 @@ class _SameSampler(Sampler):
         return names.SCOPE_NAME
 
 
-class OtherSpan:
-    """Another library's open span, with what counting needs of one of ours."""
-
-    _MAY_BE_A_CALL = True
-
-    def __init__(self, span: Span, recorder: Recorder, parent_context: Context | None) -> None:
-        self.span, self.recorder = span, recorder
-        self.span_id = trace.format_span_id(span.context.span_id)
-        self.parent_id = trace.format_span_id(span.parent.span_id) if span.parent else None
-        self.parent = counting.other_spans.get(self.parent_id)
-        # Our nearest span around it.
-        scope = context.scope_around(parent_context)
-        in_trace = scope and scope.trace_id == trace.format_trace_id(span.context.trace_id)
-        self.scope = scope if in_trace else None
-        # The SDK reads the wall clock, which may be set while the span or its turn is open.
-        self.offset = self.scope._turn.offset if self.scope else clock.offset()
-        self.skew = clock.skew(self.offset)
-        self._KIND = _read(span, self.span_id)[0]
-        self._totals: list[Any] | None = None
-        self._calls: dict[Call, None] | None = None
-        self._call: Call | None = None
-
-    def will_report(self, model: Model, call: Call) -> bool:
-        """Whether this span, once it ends, is likely to hold the usage of one of ours."""
-        attributes = self.span.attributes or {}
-        kind, theirs = _read(self.span, self.span_id)
-        if kind != "model" and names.REQUEST_MODEL not in attributes:
-            return False
-        encloses = self in counting.enclosing(model._record.parent_id, model._parent)
-        if theirs.ids or theirs.usage != NO_USAGE:
-            return bool(same_calls(call, [theirs] * (encloses or self.scope is model), [theirs]))
-        # The span of a stream that was made before our block says nothing until it closes.
-        ours = model._record.attributes
-        asked = (ours.get(names.REQUEST_MODEL), ours.get(names.RESPONSE_MODEL))
-        same_model = attributes.get(names.REQUEST_MODEL, "") in asked
-        return self.scope is model or (same_model and (encloses or names.REQUEST_STREAM in ours))
-
-    def count(self, record: records.Span, span: ReadableSpan, *, hosted: bool) -> None:
-        kind, call = _read(span, self.span_id)
-        if hosted and names.COST not in record.attributes:
-            # Our own span may be the only one to send the cost under our name.
-            call.usage = replace(call.usage, cost_usd=None)
-        observed, scope = call.usage, self.scope
-        if scope is None and self._totals is None:
-            counting.reported_outside.extend(call.ids if observed != NO_USAGE else ())
-        elif kind == "model" or observed != NO_USAGE:
-            around = counting.enclosing(self.parent_id, scope)
-            same: list[Call] = []
-            if kind == "model":
-                by_id = scope._turn.calls if scope else {}
-                adds, same = counting.count_call(self, call, around, by_id)
-            else:
-                adds = counting.count_total(self, observed, around)
-            duplicates = [each.span_id for each in same]
-            record.counted = records.Counted(astuple(adds), duplicates, kind == "model")
-            if adds == observed:
-                record.attributes |= usage_attributes(adds)
-            elif not any(each.exported_elsewhere for each in same):
-                counting.restate(record, observed, adds, dialects.USAGE_KEYS)
-
-
 class JournalProcessor(SpanProcessor):
-    """A `hosted` one sees the spans of the host's provider, and keeps only those with usage."""
+    """A `hosted` one sees the spans of the host's provider, and keeps those of agents' work."""
 
     def __init__(self, *, hosted: bool) -> None:
         self._hosted = hosted
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            recorder = runtime.recorder()
-            if recorder.enabled and not (self._hosted and names.KIND in (span.attributes or {})):
+            recorder, scope = runtime.recorder(), span.instrumentation_scope
+            # Two threads may each have added a processor to the host's provider.
+            if trace.format_span_id(span.context.span_id) in counting.other_spans:
+                return
+            if recorder.enabled and not (scope and scope.name == names.SCOPE_NAME):
                 other = OtherSpan(span, recorder, parent_context)
                 counting.other_spans[other.span_id] = other
-                if other.scope is not None:
-                    other.scope._turn.other_spans[other] = None
-                if not self._hosted:
-                    recorder.sink.write(_start(span, other))
+                other.turn.other_spans[other] = None
+                if not self._hosted or other.is_agent_work():
+                    recorder.sink.write(_start(span, other, hosted=self._hosted))
         except Exception as error:
             report("another library's span", error)
 
@@ -176,21 +138,16 @@ class JournalProcessor(SpanProcessor):
             other = counting.other_spans.pop(trace.format_span_id(span.context.span_id), None)
             if other is None or other.recorder.inherited:
                 return
-            scope, sink, hosted = other.scope, other.recorder.sink, self._hosted
-            if scope is not None:
-                del scope._turn.other_spans[other]
-            if hosted and not any(key.startswith("gen_ai.usage.") for key in span.attributes or ()):
+            del other.turn.other_spans[other]
+            # Some libraries say what a span is only as it ends.
+            if self._hosted and not other.is_agent_work() and other.read()[0] == "other":
                 return
-            record = _finished(span, other)
-            other.count(record, span, hosted=hosted)
-            if not hosted:
-                sink.write(record)
-                is_root = span.parent is None or span.parent.is_remote
-                if is_root and span.kind not in _LEAVES_THE_PROCESS:
-                    sink.turn_ended()  # A request's span ends after the turn that it holds.
-            elif scope is not None:
-                record.hosted, record.attributes[names.ANCESTOR_ID] = True, scope.span_id
-                sink.write(record)
+            record = _finished(span, other, hosted=self._hosted)
+            other.settle(record, span)
+            other.recorder.sink.write(record)
+            is_root = span.parent is None or span.parent.is_remote
+            if is_root and not self._hosted and span.kind not in _LEAVES_THE_PROCESS:
+                other.recorder.sink.turn_ended()  # A request's span ends after the turn in it.
         except Exception as error:
             report("another library's span", error)
 
@@ -199,26 +156,18 @@ class JournalProcessor(SpanProcessor):
         return self._hosted or not recorder.enabled or recorder.sink.flush(timeout_millis / 1000)
 
 
-def _read(span: ReadableSpan, span_id: str) -> tuple[str, Call]:
-    """Its kind, and the call that it reports so far if it is one."""
-    attributes = dict(span.attributes or {})
-    keys = dialects.keys_among(tuple(attributes))
-    usage = dialects.usage_in(attributes, keys.usage) or NO_USAGE
-    response_id = identifier(attributes.get(names.RESPONSE_ID))
-    call = Call(span_id, usage, [response_id] if response_id else (), span.instrumentation_scope)
-    return dialects.kind_of(span.name, attributes, keys), call
-
-
-def _start(span: ReadableSpan, other: OtherSpan) -> records.Start:
+def _start(span: ReadableSpan, other: OtherSpan, *, hosted: bool) -> records.Start:
     ids, recorder = carriers.of_span_context(span.context), other.recorder
     assert ids is not None
-    turn = other.scope._turn if other.scope else None
+    turn = other.turn if other.is_named else None
     classifier, scope = recorder.classifier, span.instrumentation_scope
     attributes, content = classifier.split(span.attributes)
     given = recorder.clean.name(span.name)
     if (name := classifier.name(given, attributes=attributes)) is None:
         content[classify.SPAN_NAME] = span.name
-        name = dialects.name_for(_read(span, "")[0], given, attributes)
+        name = dialects.name_for(other.read()[0], given, attributes)
+    if hosted and other.scope is not None:  # The spans in between may not have been seen.
+        attributes[names.ANCESTOR_ID] = other.scope.span_id
     links = [
         records.Link(to.trace_id, to.span_id, classifier.split(link.attributes)[0])
         for link in span.links
@@ -235,6 +184,7 @@ def _start(span: ReadableSpan, other: OtherSpan) -> records.Start:
         ids.flags,
         ids.trace_state,
         remote_parent=bool(span.parent and span.parent.is_remote),
+        hosted=hosted,
         owner=turn.owner_under(recorder) if turn else None,
         scope=classifier.scope(str(scope.name), str(scope.version or "")) if scope else ("", ""),
         links=links,
@@ -242,10 +192,10 @@ def _start(span: ReadableSpan, other: OtherSpan) -> records.Start:
     )
 
 
-def _finished(span: ReadableSpan, other: OtherSpan) -> records.Span:
-    classifier, skew = other.recorder.classifier, clock.skew(other.offset)
+def _finished(span: ReadableSpan, other: OtherSpan, *, hosted: bool) -> records.Span:
+    classifier, skew = other.recorder.classifier, clock.skew(other.turn.offset)
     record = records.Span(
-        **asdict(_start(span, other)),
+        **asdict(_start(span, other, hosted=hosted)),
         end=int(span.end_time or 0) + skew,
         status=span.status.status_code.value,
         shared=span.kind in _LEAVES_THE_PROCESS and names.OPERATION not in (span.attributes or {}),

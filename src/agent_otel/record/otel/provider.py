@@ -3,18 +3,24 @@
 Ours keeps other libraries' spans, and imports the SDK only when one of them asks for a tracer.
 """
 
+import functools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import trace
 
 from agent_otel import conventions as names
+from agent_otel.journal.records import Span
 from agent_otel.process import exits
 from agent_otel.record import runtime
 from agent_otel.record.otel import host
+from agent_otel.settings.options import Settings
 from agent_otel.version import __version__
 
-_checked: tuple[object, trace.Tracer | None] = (None, None)
+# Set once the host has added a span processor to our provider.
+mirror: Callable[[Span, Settings], None] | None = None
+_watched: object = None
 
 
 class JournalProvider(trace.TracerProvider):
@@ -26,8 +32,17 @@ class JournalProvider(trace.TracerProvider):
         tracer: trace.Tracer = self._provider().get_tracer(*args, **kwargs)
         return tracer
 
+    def add_span_processor(self, added: Any) -> None:
+        """It gets our spans too, each as it ends."""
+        from agent_otel.record.otel import processor
+
+        global mirror
+        self._provider().add_span_processor(added)
+        tracer = self._provider().get_tracer(names.SCOPE_NAME, __version__)
+        mirror = functools.partial(processor.mirror, tracer)
+
     def __getattr__(self, name: str) -> Any:
-        """The rest of the SDK provider's methods, such as `add_span_processor`."""
+        """The rest of the SDK provider's methods."""
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._provider(), name)
@@ -41,24 +56,32 @@ class JournalProvider(trace.TracerProvider):
             return self._sdk
 
 
+own = JournalProvider()
+
+
 def host_tracer() -> trace.Tracer | None:
-    """The tracer for our spans, if the host has a provider. We then watch its other spans too."""
-    global _checked
-    provider = None if runtime.confine else host.provider()
-    if provider is None:
+    """The tracer for our spans, if the host has a provider."""
+    if not watch_host():
         return None
     exits.catch_stops()  # Its own exit hook would not run.
-    if provider is not _checked[0]:
+    return host.tracer
+
+
+def watch_host() -> bool:
+    """Journal the spans of the host's provider from now on. False if it has none."""
+    global _watched
+    provider = None if runtime.confine else host.provider()
+    if provider is not None and provider is not _watched:
         from agent_otel.record.otel.processor import JournalProcessor
 
-        _checked = (provider, provider.get_tracer(names.SCOPE_NAME, __version__))
+        host.tracer, _watched = provider.get_tracer(names.SCOPE_NAME, __version__), provider
         if add := getattr(provider, "add_span_processor", None):
             add(JournalProcessor(hosted=True))
-    return _checked[1]
+    return provider is not None
 
 
 def take_global_slot() -> None:
     """Become the global provider, unless the host has one."""
     if type(trace.get_tracer_provider()) is trace.ProxyTracerProvider:
-        host.own_provider = JournalProvider()
-        trace.set_tracer_provider(host.own_provider)
+        host.own_provider = own
+        trace.set_tracer_provider(own)

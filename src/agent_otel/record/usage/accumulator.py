@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,12 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR
 from agent_otel.record.clock import steady
 from agent_otel.record.guard import report
+from agent_otel.record.usage import messages
 from agent_otel.record.usage.providers.detect import shape_of
+from agent_otel.record.usage.providers.frameworks import replies_in
+from agent_otel.record.usage.providers.openai import LiteLLM
 from agent_otel.record.usage.response import Counts, ResponseParser, fields, label
-from agent_otel.semantics import errors
+from agent_otel.semantics import errors, providers
 
 if TYPE_CHECKING:
     from agent_otel.record.kinds.model_calls import Model
@@ -22,24 +26,37 @@ _SNAPSHOT = "current_message_snapshot"
 class Reader:
     """Reads one sequence of chunks or responses into answers."""
 
-    def __init__(self, accumulator: Accumulator) -> None:
+    def __init__(self, accumulator: Accumulator, *, hooked: bool = False) -> None:
+        self.hooked = hooked
         self._answers = accumulator.answers
         self._keeps_text, self._offset = accumulator.keeps_text, accumulator.offset
         self._helpers: list[Any] = []
         self.answer: ResponseParser | None = None
         self.streamed = False
+        # How often the SDK sent the request again, as its raw response says.
+        self.retries: int | None = None
         self._unwraps = False
         # Whether more may come.
         self.open = False
         self.first_at = self.last_at = 0
+        self._is_plain: Callable[[Any], bool] | None = None
 
     def chunk(self, chunk: Any) -> None:
         self.last_at = now = steady() + self._offset
+        if self._is_plain is not None:
+            try:
+                if self._is_plain(chunk):
+                    return
+            except Exception:
+                self._is_plain = None
+        is_first = self.answer is None
         self.first_at = self.first_at or now
         try:
             answer = None if self._unwraps else self.answer
             if not ((answer and answer.read(chunk)) or self.whole(chunk)):
                 self.note_helper(chunk)  # A streaming tool runner yields these.
+            elif is_first and self.answer and not (self._keeps_text or self._unwraps):
+                self._is_plain = self.answer.is_plain
         except Exception as error:
             report("a chunk of a model's stream", error)
 
@@ -50,13 +67,14 @@ class Reader:
         if raw is not None and (shape := shape_of(raw)):
             value, self._unwraps = raw, True
         elif (shape := shape_of(value)) is None:
-            return False
+            return any([*map(self.whole, filter(None, replies_in(value)))])
         if not (isinstance(self.answer, shape) and self.answer.read(value)):
             self.begin(shape, value)
         return True
 
     def begin(self, shape: type[ResponseParser], value: Any) -> None:
         self.answer = shape(self._keeps_text)
+        self.answer.hooked = self.hooked
         self._answers.append(self.answer)
         self.answer.read(value)
 
@@ -84,6 +102,8 @@ class Accumulator:
         self.readers = [Reader(self)]
         # The exception that the latest stream ended with.
         self.broke: BaseException | None = None
+        # How often the SDK has said that it sends a request again.
+        self.retries = 0
         self._counted: Counts = {}
 
     def open_readers(self) -> list[Reader]:
@@ -117,39 +137,64 @@ class Accumulator:
         broke, self.broke = self.broke, None
         if broke is not None and names.OUTCOME not in record.attributes:
             call._interrupted(broke)
-        for answer in self.answers:
+        answers = self._distinct()
+        for answer in answers.values():
             _describe(call, answer)
+        raw_retries = sum([reader.retries or 0 for reader in self.readers if not reader.hooked])
+        _add_up(call, answers.values(), max(self.retries, raw_retries))
         if self.answers and (error := self.answers[-1].error) and record.status != STATUS_ERROR:
             call._fail(error, errors.error_class(error))
-        if self.keeps_text and (messages := self._messages()):
-            call._capture(names.OUTPUT_MESSAGES, messages)
+        if self.keeps_text and (said := [m for a in answers.values() for m in messages.replies(a)]):
+            call._replied(said)
+
+    def _distinct(self) -> dict[Any, ResponseParser]:
+        """The last reading of each response."""
+        if len(self.answers) == 1:
+            return {None: self.answers[0]}
+        return dict(self._readings())
+
+    def _readings(self) -> Iterator[tuple[Any, ResponseParser]]:
+        """Each answer, by its response. What was read inside the SDK needs no second reading."""
+        hooked = [answer for answer in self.answers if answer.hooked]
+        complete = {answer.id for answer in hooked if any(answer.counts().values())}
+        by_id = {answer.id: answer for answer in hooked}
+        for answer in self.answers:
+            if answer.hooked:
+                yield answer, answer
+            elif not hooked or not (answer.relayed or answer.id in (None, *by_id)):
+                yield answer.key(), answer
+            elif not complete:
+                yield by_id.get(answer.id, hooked[-1]), answer
 
     def _counts(self) -> Counts:
         """A response that was read twice counts once. Several, as from a retry, add up."""
         for reader in self.readers:
             reader.catch_up()
-        by_response: dict[str | None, Counts] = {}
-        for answer in self.answers:
+        if len(self.answers) == 1:
+            return {field: n for field, n in self.answers[0].counts().items() if n is not None}
+        by_response: dict[Any, Counts] = {}
+        for key, answer in self._readings():
             known = {field: n for field, n in answer.counts().items() if n is not None}
-            by_response.setdefault(answer.id, {}).update(known)
-        if len(by_response) == 1:
-            return by_response.popitem()[1]
+            by_response.setdefault(key, {}).update(known)
         sums: Counts = {}
         for counts in by_response.values():
             for field, amount in counts.items():
                 sums[field] = sums.get(field, 0) + amount
         return sums
 
-    def _messages(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "role": "assistant",
-                **({"finish_reason": why} if (why := answer.finish_reasons.get(index)) else {}),
-                "parts": [{"type": "text", "content": "".join(pieces)}],
-            }
-            for answer in {answer.id: answer for answer in self.answers}.values()
-            for index, pieces in sorted(answer.text.items())
-        ]
+
+def _add_up(call: Model, answers: Collection[ResponseParser], retries: int) -> None:
+    requested = one_hour = stated_retries = 0
+    for answer in answers:
+        requested += len(answer.tool_calls)
+        one_hour += answer.one_hour_writes() or 0
+        stated_retries += answer.retries or 0
+        if answer.hides_tool_calls:
+            call._set(names.TOOL_CALLS_HIDDEN, True)
+    call._set(names.TOOL_CALLS_REQUESTED, requested or None)
+    call._set(names.CACHE_WRITE_1H, one_hour or None)
+    call._set(names.RETRIES, max(retries, stated_retries) or None)
+    call._set(names.SUMMED, len(answers) > 1 or None)
 
 
 def _describe(call: Model, answer: ResponseParser) -> None:
@@ -160,6 +205,12 @@ def _describe(call: Model, answer: ResponseParser) -> None:
     call._labels(names.FINISH_REASONS, [reason for reason in reasons if reason])
     call._elsewhere |= answer.will_be_traced()
     if names.PROVIDER not in attributes:
-        call._label(names.PROVIDER, answer.provider)
-    if answer.model and call._record.name == call._TITLE:
-        call._title(names.RESPONSE_MODEL, answer.model)
+        call._label(names.PROVIDER, answer.provider or _prefix(answer, attributes))
+    if answer.operation or names.REQUEST_MODEL not in attributes:
+        call._rename(answer.operation)
+
+
+def _prefix(answer: ResponseParser, attributes: dict[str, Any]) -> str | None:
+    """LiteLLM is asked for `provider/model`, and does not always say whom it called."""
+    provider, slash, _ = attributes.get(names.REQUEST_MODEL, "").partition("/")
+    return providers.standard(provider) if slash and isinstance(answer, LiteLLM) else None

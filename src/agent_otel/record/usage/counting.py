@@ -31,8 +31,9 @@ from agent_otel.semantics.usage import (
 
 if TYPE_CHECKING:
     from agent_otel.record.kinds.model_calls import Model
-    from agent_otel.record.otel.processor import OtherSpan
+    from agent_otel.record.otel.other_spans import OtherSpan
     from agent_otel.record.scope import Scope
+    from agent_otel.record.turn import TurnState
 
     Holder = Scope | OtherSpan
 
@@ -45,24 +46,27 @@ other_spans: dict[str | None, OtherSpan] = {}
 reported_outside: deque[object] = deque(maxlen=256)
 
 
-def enclosing(parent_id: str | None, scope: Scope | None) -> list[Holder]:
-    """The spans around one that has this parent and this nearest span of ours, innermost first."""
+def enclosing(other: OtherSpan | None, scope: Scope | None) -> list[Holder]:
+    """The spans around one, innermost first, from its parent and its nearest span of ours.
+
+    `other` is that parent if it is another library's.
+    """
     found: list[Holder] = []
     while True:
-        other = other_spans.get(parent_id)
         while other is not None:
             found.append(other)
             other = other.parent
         if scope is None:
             return found
         found.append(scope)
-        parent_id, scope = scope._record.parent_id, scope._parent
+        other, scope = scope._other, scope._parent
 
 
 def count_call(
-    span: Model | OtherSpan, call: Call, around: list[Any], by_id: dict[Any, Call]
+    span: Model | OtherSpan, call: Call, around: list[Any], turn: TurnState
 ) -> tuple[Usage, list[Call]]:
-    """Return what a model span adds, and the calls that it repeats. `by_id` is its turn's."""
+    """Return what a model span adds, and the calls that it repeats."""
+    by_id, latest = turn.calls, turn.recorder.latest_calls
     with _lock:
         nested, above = [*span._calls] if span._calls else [], []
         for holder in around:
@@ -74,7 +78,12 @@ def count_call(
         adds, same = call.usage, []
         if nested or call.ids:
             same = same_calls(call, nested, [by_id[key] for key in call.ids if key in by_id])
-        if same:
+        same = same or latest.twin_of(call)
+        if not same:
+            latest.add(call)
+        else:
+            for each in same:
+                each.also_by += (call.library,)
             adds = remainder(adds, total_usage([each.usage for each in same]))
             same[-1].usage = total_usage([same[-1].usage, adds])
             same[-1].ids = {*same[-1].ids, *call.ids}
@@ -99,16 +108,18 @@ def count_total(span: Holder, usage: Usage, around: list[Holder]) -> Usage:
 def count_stated_total(scope: Scope) -> None:
     """Settle the usage that the harness, or a library, has set on a span that is no model call."""
     record, observed = scope._record, usage_of(scope._record.attributes)
-    adds = count_total(scope, observed, enclosing(record.parent_id, scope._parent))
+    adds = count_total(scope, observed, enclosing(scope._other, scope._parent))
     record.counted = Counted(astuple(adds), is_call=False)
     if adds != observed:
         restate(record, observed, adds)
 
 
-def count_tool(record: Span, parent: Scope | None) -> None:
+def count_tool(record: Span, around: list[Holder]) -> None:
+    if record.attributes.get(names.OUTCOME) == "suspended":  # It counts once it is resumed.
+        return
     failed = record.status == STATUS_ERROR
     with _lock:
-        for holder in enclosing(record.parent_id, parent):
+        for holder in around:
             totals = holder._totals or _begin_totals(holder)
             totals[_TOOLS] = (totals[_TOOLS] or 0) + 1
             totals[_FAILED_TOOLS] = (totals[_FAILED_TOOLS] or 0) + failed

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from agent_otel.record.checks import is_mock
 from agent_otel.record.guard import log, report
 from agent_otel.record.usage.accumulator import Accumulator, Reader
-from agent_otel.record.usage.providers.native import Converse
+from agent_otel.record.usage.providers.native import Converse, InvokeModel
+from agent_otel.semantics.coerce import count
 
 if TYPE_CHECKING:
     from agent_otel.record.kinds.model_calls import Model
@@ -33,8 +34,9 @@ _DRAINING = (
 class PendingResponse:
     """One response on its way. Only proxies hold it, so it goes when the harness drops them."""
 
-    def __init__(self, call: Model, accumulator: Accumulator) -> None:
-        self.call, self.accumulator, self.reader = call, accumulator, Reader(accumulator)
+    def __init__(self, call: Model, accumulator: Accumulator, *, hooked: bool = False) -> None:
+        self.call, self.accumulator = call, accumulator
+        self.reader = Reader(accumulator, hooked=hooked)
         self.reader.open = True
         accumulator.readers.append(self.reader)
 
@@ -65,9 +67,9 @@ class PendingResponse:
         kind: type = type(value)
         if inspect.iscoroutine(value):
             return self._awaited(value)
-        if _holds_stream(value):
-            self.reader.begin(Converse, value)
-            value["stream"] = self.wrap(value["stream"])
+        if key := _stream_key(value):
+            self.reader.begin(Converse if key == "stream" else InvokeModel, value)
+            value[key] = self.wrap(value[key])
             return value
         self.reader.streamed |= any(hasattr(kind, name) for name in _ITERATION)
         self.reader.note_helper(value)
@@ -95,10 +97,11 @@ class PendingResponse:
 def read(reader: Reader, value: Any) -> bool:
     """Read a response that has arrived in full. False if `value` is none."""
     if not _is_raw(value):
-        return reader.whole(value)
+        return _stream_key(value) is None and reader.whole(value)
     response = value.http_response
     if arrived := response.is_closed and "json" in response.headers.get("content-type", ""):
         reader.whole(response.json())
+    reader.retries = count(getattr(value, "retries_taken", None))
     return bool(arrived)
 
 
@@ -110,7 +113,7 @@ def is_pending(value: Any) -> bool:
         or (hasattr(kind, "__iter__") and hasattr(kind, "close"))
         or kind.__name__.endswith(("StreamManager", "ResponseContextManager"))
         or inspect.iscoroutine(value)
-        or _holds_stream(value)
+        or _stream_key(value) is not None
         or _is_raw(value)
     )
 
@@ -123,10 +126,14 @@ def may_stream(value: Any) -> bool:
     )
 
 
-def _holds_stream(value: Any) -> bool:
-    """Bedrock's `converse_stream` answers with a dict that has the events under `stream`."""
-    inner = value.get("stream") if type(value) is dict else None
-    return may_stream(inner) or hasattr(type(inner), "__aiter__")
+def _stream_key(value: Any) -> str | None:
+    """Bedrock answers with a dict that has the events under one of two keys."""
+    if type(value) is not dict:
+        return None
+    if hasattr(type(value.get("body")), "get_initial_response"):
+        return "body"
+    inner = value.get("stream")
+    return "stream" if may_stream(inner) or hasattr(type(inner), "__aiter__") else None
 
 
 def _is_raw(value: Any) -> bool:
@@ -189,6 +196,17 @@ def _step(stream: StreamProxy, method: Any, *args: Any) -> Any:
 async def _astep(stream: StreamProxy, method: Any, *args: Any) -> Any:
     try:
         chunk = await method(*args)
+    except BaseException as error:
+        stream._pending.finish(error)
+        raise
+    stream._read(chunk)
+    return chunk
+
+
+def _next(stream: StreamProxy) -> Any:
+    """As `_step`, with a call less for each chunk."""
+    try:
+        chunk = next(stream._wrapped)
     except BaseException as error:
         stream._pending.finish(error)
         raise
@@ -263,7 +281,7 @@ _WATCHED: dict[str, tuple[Any, Any]] = {
 _PROTOCOLS: dict[str, Any] = {
     "__iter__": lambda self: self._same(self._pending.wrap(iter(self._wrapped))),
     "__aiter__": lambda self: self._same(self._pending.wrap(aiter(self._wrapped))),
-    "__next__": lambda self: _step(self, next, self._wrapped),
+    "__next__": _next,
     "__anext__": lambda self: _astep(self, anext, self._wrapped),
     "__enter__": _enter,
     "__aenter__": _aenter,
@@ -286,7 +304,9 @@ def _proxy_for(kind: type) -> type[StreamProxy]:
 
 def take(call: Model, accumulator: Accumulator, value: Any, step: str | None) -> Any:
     """`step` is the method that the harness called, or None for a function's return value."""
-    if read(accumulator.readers[0], value):
+    if issubclass(type(value), StreamProxy) and value._pending.call is call:
+        call._handed_on |= step is None  # The SDK's hook has wrapped it already.
+    elif read(accumulator.readers[0], value):
         accumulator.broke = None
         accumulator.count(call)
     elif step is None and accumulator.open_readers():
@@ -294,9 +314,15 @@ def take(call: Model, accumulator: Accumulator, value: Any, step: str | None) ->
         call._handed_on = True
     elif is_pending(value) or (step == "stream()" and may_stream(value)):
         return PendingResponse(call, accumulator).wrap(value)
-    elif step and value is not None:
+    elif step and value is not None and not call._requests:
         say_no_usage(f"the {type(value).__name__} given to {step}")
     return value
+
+
+def take_from_sdk(call: Model, accumulator: Accumulator, value: Any) -> Any:
+    """As `take`, for what an SDK is about to return from one request."""
+    pending = PendingResponse(call, accumulator, hooked=True)
+    return pending.follow(value)
 
 
 @functools.lru_cache(maxsize=64)

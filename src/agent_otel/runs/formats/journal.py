@@ -126,7 +126,7 @@ class JournalReader:
             origin,
             record.events or (),
         )
-        span.counted = record.counted
+        span.counted, span.recorded_here = record.counted, record.hosted
         if self._builder.detail:
             span.content = record.content
             extras = Extras(record.kind, record.links or (), record.remote_parent, record.nested)

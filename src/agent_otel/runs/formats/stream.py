@@ -104,7 +104,7 @@ class StreamReader:
         above = Span(trace_id, parent_id, None, "", None, None, "ok", {}, self._origin)
         above.prompt_id, above.session_id = prompt_id, self._session_id
         self._turn = self._open(above, "interaction", self.NAME, self._now)
-        self._turn.attributes[names.MESSAGES] = 0
+        self._turn.attributes.update({names.MESSAGES: 0, names.WATCHED: True})
         return self._turn
 
     def _close_turn(self, turn: Span, outcome: str | None) -> None:

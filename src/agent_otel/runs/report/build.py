@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from agent_otel.runs import prices
 from agent_otel.runs.audit import Summary, summary_of
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
+from agent_otel.runs.prices import estimate
 from agent_otel.runs.report.figures import (
     Count,
     Figure,
@@ -34,9 +34,10 @@ class Report(msgspec.Struct, kw_only=True):
     end: int | None
     synthetic: bool
     usage: Usage
-    # Only on request. The other figures are all of reported cost.
+    # For the calls that report no cost or, on request, for all.
     estimated_cost_usd: float | None = None
-    unpriced_models: list[str] | None = None
+    unpriced_models: list[str] = []
+    estimates_all: bool = False
     time: TimeSplit
     outcomes: list[Count]
     # Reviewed turns, by what was reported and what the review said.
@@ -54,7 +55,7 @@ class Report(msgspec.Struct, kw_only=True):
     # "p50" and "p95". The turns of each are those at or above it.
     steps: dict[str, Value]
     duration_ms: dict[str, Value]
-    # Turns whose source does not show model calls, so that their steps are a lower bound.
+    # Turns whose source does not show all calls, so that their steps are unknown or a lower bound.
     steps_partly_seen: Figure
     by_task: list[TaskSpending]
     by_step: list[Spending]
@@ -82,6 +83,8 @@ class Report(msgspec.Struct, kw_only=True):
 
 
 def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
+    if estimate_cost:
+        estimate.add(turns, everything=True)
     ledger = Ledger()
     rows: list[Summary] = []
     usages: list[Usage] = []
@@ -97,7 +100,7 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
         synthetic |= facts.synthetic
         if facts.usage.cost_usd is None or rows[-1].cost_partial:
             unpriced.add(place)
-        if "model_calls" in facts.unseen:
+        if "steps" in facts.unseen:
             partly_seen.add(place)
 
     everyone = range(len(rows))
@@ -112,7 +115,6 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
         task.completed = len(rate.turns)
         task.cost_per_completed_usd = _cost_per_completed(rows, task.turns.places, unknown).value
     usage = total_usage(usages)
-    estimate = prices.estimate(s for turn in turns for s in turn.spans) if estimate_cost else None
     return Report(
         turn_count=len(rows),
         spans=sum(len(turn.spans) for turn in turns),
@@ -120,8 +122,9 @@ def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
         end=max((turn.end for turn in turns if turn.end is not None), default=None),
         synthetic=synthetic,
         usage=msgspec.structs.replace(usage, cost_usd=tidied(usage.cost_usd)),
-        estimated_cost_usd=estimate.cost_usd if estimate else None,
-        unpriced_models=estimate.unpriced if estimate else None,
+        estimated_cost_usd=tidied(total(*(row.estimated_cost_usd for row in rows))),
+        unpriced_models=sorted({model for turn in turns for model in turn.unpriced}),
+        estimates_all=estimate_cost,
         time=TimeSplit(*time),
         outcomes=_counts("outcome", enumerate(reported)),
         reviews=_counts(

@@ -51,6 +51,7 @@ class Spending(Figure, kw_only=True):
     input_tokens: float | None = None
     output_tokens: float | None = None
     cost_usd: float | None = None
+    estimated_cost_usd: float | None = None
     p50_ms: float | None = None
     p95_ms: float | None = None
 

@@ -14,7 +14,7 @@ from agent_otel import conventions as names
 from agent_otel.runs.facts import Facts
 from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile
 from agent_otel.runs.spans import AGENT_KINDS, Span, Turn, ended_after_ms
-from agent_otel.semantics.usage import Usage, tidied, total
+from agent_otel.semantics.usage import NO_USAGE, Usage, tidied, total
 
 NONE: Final = "(none)"
 # For what a source reports of a whole turn or agent, and not of its calls.
@@ -46,8 +46,12 @@ class Division(Generic[_S]):
             self._durations[name].append(duration_ms)
         return part
 
-    def charge(self, name: str, place: int, usage: Usage, share: float = 1) -> None:
-        part = self.part(name, place)
+    def charge(self, name: str, place: int, spent: Span | Facts, share: float = 1) -> None:
+        part, usage = self.part(name, place), spent.usage or NO_USAGE
+        if spent.estimated_cost_usd is not None:
+            part.estimated_cost_usd = (
+                part.estimated_cost_usd or 0
+            ) + spent.estimated_cost_usd * share
         if usage.input_tokens is not None:
             part.input_tokens = (part.input_tokens or 0) + usage.input_tokens * share
         if usage.output_tokens is not None:
@@ -63,9 +67,15 @@ class Division(Generic[_S]):
             part.input_tokens = part.input_tokens and round(part.input_tokens)
             part.output_tokens = part.output_tokens and round(part.output_tokens)
             part.cost_usd = tidied(part.cost_usd)
+            part.estimated_cost_usd = tidied(part.estimated_cost_usd)
         return sorted(
             self._parts.values(),
-            key=lambda p: (-(p.cost_usd or 0), -(p.input_tokens or 0), -p.count, p.name),
+            key=lambda p: (
+                -(total(p.cost_usd, p.estimated_cost_usd) or 0),
+                -(p.input_tokens or 0),
+                -p.count,
+                p.name,
+            ),
         )
 
 
@@ -90,7 +100,7 @@ class Ledger:
     def add(self, place: int, turn: Turn, facts: Facts) -> None:
         task = facts.task or NONE
         self.tasks.count(task, place, ended_after_ms(turn))
-        self.tasks.charge(task, place, facts.usage)
+        self.tasks.charge(task, place, facts)
         if facts.retries:
             self.attempts.part(RETRIES, place).count += facts.retries
         waits = _waits(turn)
@@ -122,7 +132,7 @@ class Ledger:
         ran = None if took is None or denied else max(0, took - waited)
         part = self.tools.count(name, place, ran)
         part.denied += denied
-        if facts.failed_tool_calls is not None:
+        if facts.failed_tool_calls is not None or "tool_calls" in facts.unseen:
             part.failed = (part.failed or 0) + (span.status == "error" and not denied)
 
     def _charge_call(self, place: int, span: Span, within: _Within) -> None:
@@ -132,20 +142,20 @@ class Ledger:
         usage = span.usage
         if usage is None:
             return
-        self.models.charge(span.model or NONE, place, usage)
-        self.steps.charge(within.step, place, usage)
+        self.models.charge(span.model or NONE, place, span)
+        self.steps.charge(within.step, place, span)
         self._note_inside(place, usage, within)
         share = 1 / len(read) if len(read) > 1 else 1
         for tool, retry in read or [(within.tool, False)]:
-            self.tools.charge(tool, place, usage, share)
+            self.tools.charge(tool, place, span, share)
             attempt = RETRIES if retry or within.retry else FIRST_ATTEMPTS
-            self.attempts.charge(attempt, place, usage, share)
+            self.attempts.charge(attempt, place, span, share)
 
     def _charge_total(self, place: int, span: Span, usage: Usage, within: _Within) -> None:
-        self.models.charge(span.model or UNDIVIDED, place, usage)
-        self.steps.charge(within.step, place, usage)
-        self.tools.charge(UNDIVIDED if within.tool == NONE else within.tool, place, usage)
-        self.attempts.charge(RETRIES if within.retry else UNDIVIDED, place, usage)
+        self.models.charge(span.model or UNDIVIDED, place, span)
+        self.steps.charge(within.step, place, span)
+        self.tools.charge(UNDIVIDED if within.tool == NONE else within.tool, place, span)
+        self.attempts.charge(RETRIES if within.retry else UNDIVIDED, place, span)
         self._note_inside(place, usage, within)
 
     def _note_inside(self, place: int, usage: Usage, within: _Within) -> None:

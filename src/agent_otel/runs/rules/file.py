@@ -11,13 +11,13 @@ from typing import Any, Final
 import msgspec
 
 from agent_otel.notices import SourceError
+from agent_otel.runs.formats import toml_files
 from agent_otel.runs.sql.tables import TABLES
 
 BOUNDS: Final = ("min", "max", "above", "below")
 CHANGES: Final = ("max_increase", "max_decrease")
 STARTER: Final = Path(__file__).with_name("starter.toml")
 
-_LARGEST_FILE = 1 << 20
 _OF_EXPECT = ("table", "where")
 _OF_MEASURE = (*BOUNDS, *CHANGES, "evidence")
 _PERCENT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
@@ -84,16 +84,11 @@ def load(path: str | os.PathLike[str]) -> list[RuleFile]:
         files = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".toml")
         if not files:
             raise SourceError(f"{path}: this folder holds no .toml file.")
-    return [parse(_text_of(file), str(file)) for file in files]
+    return [parse(toml_files.text_of(file), str(file)) for file in files]
 
 
 def parse(text: str, name: str) -> RuleFile:
-    try:
-        document = msgspec.toml.decode(text)
-    except msgspec.DecodeError as error:
-        raise SourceError(f"{name}: not valid TOML: {error}.") from None
-    except RecursionError:
-        raise SourceError(f"{name}: the TOML is nested too deeply.") from None
+    document = toml_files.parse(text, name)
     where = name
     try:
         _check_names(document, ("rule", "case"), "key")
@@ -110,21 +105,6 @@ def parse(text: str, name: str) -> RuleFile:
         return RuleFile(name, rules, case)
     except (ValueError, msgspec.ValidationError) as error:
         raise SourceError(f"{where}: {str(error).replace(' - at `$.', ' for `')}") from None
-
-
-def _text_of(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(_LARGEST_FILE + 1)
-        if len(data) > _LARGEST_FILE:
-            raise SourceError(f"{file}: over {_LARGEST_FILE >> 20} MiB, too large for rules.")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise SourceError(f"{file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SourceError(
-            f"{file}: this is not UTF-8, as TOML must be. Save it as UTF-8."
-        ) from None
 
 
 def _rule(fields: dict[str, Any]) -> Rule:

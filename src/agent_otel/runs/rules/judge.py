@@ -12,6 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from agent_otel.notices import counted
+from agent_otel.runs.rules import unobserved
 from agent_otel.runs.rules.file import Rule, RuleFile, allowance
 from agent_otel.runs.sql import limits, tables
 from agent_otel.runs.sql.database import Data, with_tables
@@ -89,6 +90,7 @@ def _statements(trials: list[_Trial]) -> Iterator[str]:
             yield from (rule.table, rule.where, rule.expect or "")
         else:
             yield from (rule.measure, rule.evidence or "", *_tables_needed(rule.measure))
+            yield "turns" if unobserved.counted_in_spans(rule.measure) else ""
 
 
 def _tables_needed(measure: str) -> list[str]:
@@ -100,6 +102,8 @@ class _Trial:
         self.file, self.rule = file, rule
         self._has_baseline = False
         self._baseline: float | None = None
+        # The count that the latest measure lacked.
+        self._unobserved: str | None = None
 
     def measure_baseline(self, engine: Engine) -> None:
         with self._named():
@@ -147,6 +151,9 @@ class _Trial:
         # On lines of their own, so that a comment at the end of one hides nothing.
         expect, where = f"({condition}\n)", f"({rule.where}\n)"
         rows = f"FROM {rule.table} WHERE {where}"
+        counts = unobserved.counts_in(expect + where) if rule.table == "turns" else []
+        if counts and not rule.allow_empty and (verdict := self._blind(counts, where, engine)):
+            return verdict
         try:
             types = engine.query(f"SELECT {expect}, {where} FROM {rule.table} LIMIT 0").types
             if wrong := [kind for kind in types if kind != "BOOLEAN"]:
@@ -180,6 +187,22 @@ class _Trial:
         verdict.rows, verdict.more_rows = blamed.objects(), blamed.cut
         return verdict
 
+    def _blind(self, counts: list[str], where: str, engine: Engine) -> Verdict | None:
+        """A verdict if one of `counts` was not observed in a turn that `where` may select."""
+        _, identity, order = _IDENTITY["turns"]
+        selected = f"{where} IS NOT FALSE" if unobserved.counts_in(where) else where
+        rows = f"FROM turns WHERE {selected} AND {unobserved.condition(counts)}"
+        [[blind, lacking]] = engine.query(
+            f"SELECT count(*), list_distinct(flatten(list(not_observed))) {rows}"
+        ).rows
+        if not blind:
+            return None
+        named = ", ".join(count for count in counts if count in lacking)
+        verdict = self._decided(False, f"not observed in {counted(blind, 'turn')}: {named}", blind)
+        blamed = engine.query(f"SELECT {identity} {rows} ORDER BY {order}, 1, 2", ROWS_SHOWN)
+        verdict.rows, verdict.more_rows = blamed.objects(), blamed.cut
+        return verdict
+
     def _measured(self, engine: Engine) -> float | None:
         measure = self.rule.measure or ""
         result = engine.query(measure, 1)
@@ -188,6 +211,9 @@ class _Trial:
         value = result.rows[0][0] if result.rows else None
         if value is not None and type(value) not in (int, float):
             raise QueryError(f"`measure` must give a number, not {result.types[0]}.")
+        self._unobserved = None if self.rule.allow_empty else unobserved.read_by(measure, engine)
+        if self._unobserved:
+            return None
         # A count over nothing is zero, which would pass for a clean run.
         if found := " OR ".join(f"EXISTS (FROM {table})" for table in _tables_needed(measure)):
             return value if engine.query(f"SELECT {found}").rows[0][0] else None
@@ -206,6 +232,8 @@ class _Trial:
             if not wanted:
                 skipped = self._decided(True, "it needs a baseline", value)
                 return msgspec.structs.replace(skipped, status="skipped")
+        if self._unobserved:
+            return self._decided(False, f"not observed in at least one turn: {self._unobserved}")
         if value is None:
             return self._no_data("the measure is null, or its tables are empty")
         if baseline is not None:

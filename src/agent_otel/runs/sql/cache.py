@@ -16,6 +16,7 @@ import msgspec
 
 from agent_otel import version
 from agent_otel.journal import folders, locks
+from agent_otel.runs.prices import lists
 from agent_otel.runs.sql import parts, tables
 from agent_otel.runs.sql.engine import Engine
 from agent_otel.runs.sql.items import Items
@@ -26,7 +27,7 @@ _is_ours = re.compile(r"[a-z]+-[0-9a-f]{16}\.parquet|manifest\.\d+\.new").fullma
 
 
 class _Manifest(msgspec.Struct):
-    # Digests of the code that made the rows, and of the journal that they were made from.
+    # Digests of the code and the prices that made the rows, and of the journal that they are of.
     code: str = ""
     journal: str = ""
     parts: list[Part] = []
@@ -175,4 +176,6 @@ def _code_digest() -> str:
     root = Path(version.__file__).parent
     patterns = ("conventions.py", "journal/*.py", "privacy/*.py", "semantics/*.py", "runs/**/*.py")
     files = sorted(file for pattern in patterns for file in root.glob(pattern))
-    return parts.digest([version.__version__, *(file.read_bytes() for file in files)])
+    return parts.digest(
+        [version.__version__, lists.identity(), *(file.read_bytes() for file in files)]
+    )

@@ -9,7 +9,8 @@ from agent_otel.runs.sql.engine import Engine, Result
 _TURNS = """
     SELECT count(*) AS turns, avg(COLUMNS(*)) FROM (
         SELECT duration_ms, model_ms, tool_ms, permission_wait_ms, steps, tool_calls,
-            failed_tool_calls, error_spans, input_tokens, output_tokens, cost_usd FROM turns)"""
+            failed_tool_calls, error_spans, input_tokens, output_tokens, cost_usd,
+            estimated_cost_usd FROM turns)"""
 _PER_TURN = "/ (SELECT count(*) FROM turns)"
 _SHARES = f"""
     SELECT 'outcome ' || outcome, count(*) {_PER_TURN} FROM turns WHERE outcome != '' GROUP BY 1

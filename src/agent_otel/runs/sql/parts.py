@@ -17,6 +17,7 @@ from agent_otel.journal.folders import writer_of
 from agent_otel.journal.records import Log
 from agent_otel.runs.builder import RunBuilder
 from agent_otel.runs.formats import registry
+from agent_otel.runs.prices import estimate
 from agent_otel.runs.spans import Run
 from agent_otel.semantics.coerce import text
 
@@ -30,7 +31,7 @@ class FileSummary(msgspec.Struct, array_like=True, gc=False):
     stamp: Stamp
     traces: list[str]
     prompts: list[str]
-    # The turn and session ids that its logs have something to say about.
+    # The turn and session ids that its logs, or its spans of `run`, have something to say about.
     mentions: list[str]
 
 
@@ -92,8 +93,8 @@ def alive(folder: Path, writers: Iterable[str]) -> dict[str, bool]:
 
 
 def _scan(file: Path, stamp: Stamp) -> FileSummary:
-    traces, prompts, logs = search.outline(file)
-    return FileSummary(stamp, traces, prompts, sorted(filter(None, set(map(_subject, logs)))))
+    traces, prompts, runs, logs = search.outline(file)
+    return FileSummary(stamp, traces, prompts, sorted(filter(None, {*runs, *map(_subject, logs)})))
 
 
 def _subject(log: Log) -> str | None:
@@ -162,6 +163,7 @@ def build(files: list[str], index: Index) -> tuple[Part, Run]:
     run = _read(needed, files, set(traces), index)
     spans = list(run.spans())
     ids = {span.session_id for span in spans} | {turn.id for turn in run.turns}
+    ids.update(span.prompt_id for span in run.loose)
     still_open = {span.trace_id for span in spans if span.state != "ended"}
     part = Part(
         files,
@@ -205,4 +207,5 @@ def _read(inputs: set[str], files: list[str], traces: set[str], index: Index) ->
     whole = builder.build()
     own.turns = [turn for turn in whole.turns if turn.root.trace_id in traces]
     own.loose = [span for span in whole.loose if span.trace_id in traces]
+    estimate.add(own.turns)
     return own

@@ -1,4 +1,4 @@
-const FIELDS = "id start name outcome review ms took steps errors tokens usd cost findings".split(" ");
+const FIELDS = "id start name outcome review ms took steps errors tokens usd cost findings stepsText".split(" ");
 const turns = data.turns.map((values, place) => {
   const turn = { place };
   FIELDS.forEach((field, at) => (turn[field] = values[at]));
@@ -17,7 +17,7 @@ const COLUMNS = [
   ["Name", "name", (turn) => turn.name, "name"],
   ["Outcome", "outcome", (turn) => turn.outcome + (turn.review ? `, reviewed as ${turn.review}` : ""), ""],
   ["Time", "ms", (turn) => turn.took, "right"],
-  ["Steps", "steps", (turn) => number(turn.steps), "right"],
+  ["Steps", "steps", (turn) => turn.stepsText, "right"],
   ["Errors", "errors", (turn) => number(turn.errors), "right"],
   ["Findings", "findings", (turn) => number(turn.findings), "right"],
   ["Tokens", "tokens", (turn) => number(turn.tokens), "right"],

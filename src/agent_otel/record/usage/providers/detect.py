@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agent_otel.record.usage.providers import native, openai
+from agent_otel.record.usage.providers import frameworks, native, openai
 from agent_otel.record.usage.response import ResponseParser, fields
 from agent_otel.semantics.coerce import count
 
@@ -22,6 +22,12 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
             return native.Messages
         if kind == "chunk" and (inner := shape_of(get("chunk"))):
             return inner
+        if kind in ("ai", "AIMessageChunk"):
+            return frameworks.FrameworkMessage
+    if get("kind") == "response" and get("parts") is not None:
+        return frameworks.PydanticResponse
+    if type(fields(get("data"))("choices")) is list:  # Mistral's stream wraps each chunk.
+        return openai.Chat
     # LiteLLM repeats Anthropic's cache names beside a `prompt_tokens` that includes them.
     if type(get("choices")) is list or _has(usage, "prompt_tokens", "completion_tokens"):
         is_litellm = type(value).__module__.startswith("litellm.")
@@ -30,6 +36,10 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
         return openai.Responses
     if _has(usage, "input_tokens", "output_tokens"):
         return native.Messages
+    if str(get("event_type")).startswith(("interaction.", "step.")) or _has(
+        usage, "total_input_tokens"
+    ):
+        return native.Interactions
     metadata = fields(get("usage_metadata") or get("usageMetadata"))
     if type(get("candidates")) is list or _has(metadata, "prompt_token_count", "promptTokenCount"):
         return native.Gemini
@@ -39,9 +49,11 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
         or any(type(get(key)) is dict for key in _CONVERSE_KEYS)
     ):
         return native.Converse
+    if type(get("contentType")) is str and get("body") is not None and get("ResponseMetadata"):
+        return native.InvokeModel
     if _has(get, "eval_count", "prompt_eval_count") or (type(get("done")) is bool and get("model")):
         return native.Ollama
-    return native.FrameworkMessage if native.usage_in(get) else None
+    return frameworks.FrameworkMessage if frameworks.usage_in(get) else None
 
 
 def _has(get: Any, *names: str) -> bool:

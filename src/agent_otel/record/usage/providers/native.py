@@ -1,6 +1,8 @@
-"""The providers that have an API of their own shape, and frameworks' message classes."""
+"""The providers that have an API of their own shape."""
 
 from typing import Any
+
+import msgspec
 
 from agent_otel.record.usage.response import (
     Counts,
@@ -9,10 +11,11 @@ from agent_otel.record.usage.response import (
     fields,
     items,
     label,
-    price,
+    reported_cost,
+    tool_call_in,
 )
-from agent_otel.semantics.coerce import count
-from agent_otel.semantics.usage import total
+from agent_otel.semantics.coerce import count, text
+from agent_otel.semantics.usage import ONE_HOUR, total
 
 
 class Messages(ResponseParser):
@@ -20,6 +23,7 @@ class Messages(ResponseParser):
 
     _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     _ALL = (*_INPUT, "output_tokens", "output_tokens_details", "iterations")
+    _ALWAYS = ("cache_creation", "cost", "is_byok", "cost_details")
     # An advisor's iterations are another model's tokens.
     _BILLED = ("message", "fallback_message", "compaction")
     _PLATFORMS = {"msg_bdrk_": "aws.bedrock", "msg_vrtx_": "gcp.vertex_ai"}
@@ -29,7 +33,12 @@ class Messages(ResponseParser):
         kind = get("type")
         if kind == "content_block_delta":
             if self.keeps_text:
-                self._say(fields(get("delta"))("text"))
+                delta = fields(get("delta"))
+                self._say(delta("text"))
+                self._ask_more(get("index"), delta("partial_json"))
+        elif kind == "content_block_start":
+            if call := tool_call_in(fields(get("content_block"))):
+                self._ask(get("index"), *call)
         elif kind == "message_start":
             # The output count at the start is a placeholder.
             return self._read_message(fields(get("message")), self._INPUT)
@@ -41,14 +50,18 @@ class Messages(ResponseParser):
             return self._read_message(get, self._ALL)
         return True
 
+    @staticmethod
+    def is_plain(chunk: Any) -> bool:
+        return bool(chunk.type == "content_block_delta")
+
     def _read_message(self, get: Fields, names: tuple[str, ...]) -> bool:
         if not self._identify(get("id"), get("model")):
             return False
         # Other vendors serve this shape too, with models of their own.
         if self.id and self.model and "claude" in self.model:
             self.provider = self._PLATFORMS.get(self.id[:9], "anthropic")
-        if self.keeps_text and get("content"):
-            self.text.clear()
+        if get("content"):
+            self._begin_again()
             self._say_blocks(get("content"))
         self._read_result(get("stop_reason"), get("usage"), names)
         return True
@@ -57,7 +70,7 @@ class Messages(ResponseParser):
         if reason:
             self.finish_reasons[0] = reason
         get, self.usage = fields(usage), self.usage or {}
-        for name in (*names, "cost"):
+        for name in (*names, *self._ALWAYS):
             if (value := get(name)) is not None:
                 self.usage[name] = value
 
@@ -76,8 +89,11 @@ class Messages(ResponseParser):
             "cache_read_tokens": read,
             "cache_write_tokens": written,
             "reasoning_tokens": count(fields(usage("output_tokens_details"))("thinking_tokens")),
-            "cost_usd": price(usage("cost")),
+            "cost_usd": reported_cost(usage),
         }
+
+    def one_hour_writes(self) -> int | None:
+        return count(fields(fields(self.usage)("cache_creation"))(ONE_HOUR))
 
 
 class Gemini(ResponseParser):
@@ -96,9 +112,8 @@ class Gemini(ResponseParser):
             of_candidate = fields(candidate)
             if reason := of_candidate("finish_reason") or of_candidate("finishReason"):
                 self.finish_reasons[count(of_candidate("index")) or 0] = reason
-            if self.keeps_text:
-                parts = fields(of_candidate("content"))("parts")
-                self._say_blocks(parts, count(of_candidate("index")) or 0)
+            parts = fields(of_candidate("content"))("parts")
+            self._say_blocks(parts, count(of_candidate("index")) or 0)
         self.usage = get("usage_metadata") or get("usageMetadata") or self.usage
         return True
 
@@ -115,13 +130,61 @@ class Gemini(ResponseParser):
                 ("total", "total"),
             )
         )
-        thoughts_are_inside = total(prompt, tool_use, answer) == everything
-        return {
-            "input_tokens": total(prompt, tool_use),
-            "output_tokens": answer if thoughts_are_inside else total(answer, thoughts),
-            "cache_read_tokens": cached,
-            "reasoning_tokens": thoughts,
-        }
+        return _gemini_counts(prompt, tool_use, cached, answer, thoughts, everything)
+
+
+class Interactions(ResponseParser):
+    """Gemini's Interactions API."""
+
+    provider = "gcp.gen_ai"
+    COUNTS = ("input", "tool_use", "cached", "output", "thought")
+
+    def read(self, part: Any) -> bool:
+        get = fields(part)
+        kind = get("event_type")
+        if kind == "step.delta":
+            if self.keeps_text:
+                delta = fields(get("delta"))
+                self._say(delta("text"))
+                self._ask_more(get("index"), delta("arguments"))
+        elif kind == "step.start":
+            if call := tool_call_in(fields(get("step"))):
+                self._ask(get("index"), *call)
+        elif kind == "error":
+            self.error = text(fields(get("error"))("code")) or "_OTHER"
+        else:
+            return self._read_interaction(fields(get("interaction") or part))
+        return True
+
+    def _read_interaction(self, get: Fields) -> bool:
+        if not self._identify(get("id"), get("model")):
+            return False
+        if (status := get("status")) not in (None, "queued", "in_progress"):
+            self.finish_reasons[0] = status
+            self.error = "_OTHER" if status == "failed" else self.error
+        if steps := items(get("steps")):
+            self._begin_again()
+            for step in steps:
+                said = fields(step)("type") == "model_output"
+                self._say_blocks(fields(step)("content") if said else [step])
+        self.usage = get("usage") or self.usage
+        return True
+
+    def counts(self) -> Counts:
+        usage = fields(self.usage)
+        parts = [count(usage(f"total_{part}_tokens")) for part in self.COUNTS]
+        return _gemini_counts(*parts, count(usage("total_tokens")))
+
+
+def _gemini_counts(*counts: int | None) -> Counts:
+    prompt, tool_use, cached, answer, thoughts, everything = counts
+    thoughts_are_inside = total(prompt, tool_use, answer) == everything
+    return {
+        "input_tokens": total(prompt, tool_use),
+        "output_tokens": answer if thoughts_are_inside else total(answer, thoughts),
+        "cache_read_tokens": cached,
+        "reasoning_tokens": thoughts,
+    }
 
 
 class Converse(ResponseParser):
@@ -133,14 +196,24 @@ class Converse(ResponseParser):
         get = fields(part)
         if (block := get("contentBlockDelta")) is not None:
             if self.keeps_text:
-                self._say(fields(fields(block)("delta"))("text"))
+                delta = fields(fields(block)("delta"))
+                self._say(delta("text"))
+                self._ask_more(
+                    fields(block)("contentBlockIndex"), fields(delta("toolUse"))("input")
+                )
             return True
-        if not self._identify(fields(get("ResponseMetadata"))("RequestId"), None):
+        started = fields(get("contentBlockStart"))
+        if call := tool_call_in(fields(started("start"))):
+            self._ask(started("contentBlockIndex"), *call)
+        exchange = fields(get("ResponseMetadata"))
+        if not self._identify(exchange("RequestId"), None):
             return False
+        self.retries = count(exchange("RetryAttempts")) or self.retries
         if reason := fields(get("messageStop") or part)("stopReason"):
             self.finish_reasons[0] = reason
-        if self.keeps_text:
-            self._say_blocks(fields(fields(get("output"))("message"))("content"))
+        if content := fields(fields(get("output"))("message"))("content"):
+            self._begin_again()
+            self._say_blocks(content)
         self.usage = fields(get("metadata") or part)("usage") or self.usage
         return True
 
@@ -154,6 +227,52 @@ class Converse(ResponseParser):
             "cache_write_tokens": written,
         }
 
+    def one_hour_writes(self) -> int | None:
+        details = map(fields, items(fields(self.usage)("cacheDetails")))
+        return total(*(count(each("inputTokens")) for each in details if each("ttl") == "1h"))
+
+
+class InvokeModel(ResponseParser):
+    """Bedrock's InvokeModel, whose body is the model's own. Bedrock adds its counts beside it."""
+
+    provider = "aws.bedrock"
+    _HEADERS = ("input", "cache-read-input", "cache-write-input", "output")
+    _METRICS = ("input", "cacheReadInput", "cacheWriteInput", "output")
+
+    def read(self, part: Any) -> bool:
+        get = fields(part)
+        if (chunk := fields(get("chunk"))("bytes")) is not None:
+            self._read_event(chunk)
+            return True
+        exchange = fields(get("ResponseMetadata"))
+        if not self._identify(exchange("RequestId"), None):
+            return False
+        self.retries, header = count(exchange("RetryAttempts")), fields(exchange("HTTPHeaders"))
+        self.usage = [header(f"x-amzn-bedrock-{name}-token-count") for name in self._HEADERS]
+        # Reading the body would use it up, so whether it asks for a tool is not known.
+        self.hides_tool_calls = not hasattr(type(get("body")), "get_initial_response")
+        return True
+
+    def _read_event(self, data: bytes) -> None:
+        if self.keeps_text or b"invocationMetrics" in data or b"tool" in data:
+            event = fields(msgspec.json.decode(data))
+            if metrics := event("amazon-bedrock-invocationMetrics"):
+                self.usage = [metrics.get(f"{name}TokenCount") for name in self._METRICS]
+            started = event("content_block") or fields(event("contentBlockStart"))("start")
+            if call := tool_call_in(fields(started)):
+                self._ask(None, *call)
+            if self.keeps_text:
+                self._say(fields(event("delta"))("text"))
+
+    def counts(self) -> Counts:
+        fresh, read, written, output = map(count, self.usage or [None] * 4)
+        return {
+            "input_tokens": total(fresh, read, written),
+            "output_tokens": output,
+            "cache_read_tokens": read,
+            "cache_write_tokens": written,
+        }
+
 
 class Ollama(ResponseParser):
     """Ollama's own API, which has its counts at the top of the last chunk."""
@@ -163,8 +282,13 @@ class Ollama(ResponseParser):
     def read(self, part: Any) -> bool:
         get = fields(part)
         self.model = self.model or label(get("model"))
+        message = fields(get("message"))
         if self.keeps_text:
-            self._say(fields(get("message"))("content") or get("response"))
+            self._say(message("content") or get("response"))
+        if calls := message("tool_calls"):
+            self._say_blocks(calls)
+        if get("embeddings") is not None:
+            self.operation = "embeddings"
         if get("done") is not False:
             if reason := get("done_reason"):
                 self.finish_reasons[0] = reason
@@ -178,31 +302,3 @@ class Ollama(ResponseParser):
             "output_tokens": count(usage("eval_count")),
             "cache_read_tokens": count(usage("prompt_eval_cached_count")),
         }
-
-
-class FrameworkMessage(ResponseParser):
-    """LangChain's and smolagents'. Unlike a provider's, their chunks hold increments."""
-
-    def read(self, part: Any) -> bool:
-        get = fields(part)
-        if (usage := usage_in(get)) is not None:
-            cache = fields(usage("input_token_details"))
-            added = {
-                "input_tokens": usage("input_tokens"),
-                "output_tokens": usage("output_tokens"),
-                "cache_read_tokens": cache("cache_read"),
-                "cache_write_tokens": cache("cache_creation"),
-                "reasoning_tokens": fields(usage("output_token_details"))("reasoning"),
-            }
-            is_whole = get("type") == "ai" or get("role") is not None
-            before = fields(None if is_whole else self.usage)
-            self.usage = {field: total(before(field), count(n)) for field, n in added.items()}
-        return True
-
-    def counts(self) -> Counts:
-        return self.usage or {}
-
-
-def usage_in(message: Fields) -> Fields | None:
-    usage = fields(message("usage_metadata") or message("token_usage"))
-    return usage if count(usage("input_tokens")) is not None else None

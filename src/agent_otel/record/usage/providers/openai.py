@@ -12,9 +12,12 @@ from agent_otel.record.usage.response import (
     items,
     label,
     price,
+    reported_cost,
+    tool_call_in,
 )
-from agent_otel.semantics.coerce import count
-from agent_otel.semantics.usage import total
+from agent_otel.semantics import providers
+from agent_otel.semantics.coerce import count, text
+from agent_otel.semantics.usage import ONE_HOUR
 
 
 class Chat(ResponseParser):
@@ -23,26 +26,65 @@ class Chat(ResponseParser):
     def read(self, part: Any) -> bool:
         get = fields(part)
         choices = get("choices")
-        if choices is None and get("type") == "chunk":  # From `chat.completions.stream()`.
-            return self.read(get("chunk"))
+        if choices is None:
+            # From `chat.completions.stream()`, and from Mistral's stream.
+            inner = get("chunk") if get("type") == "chunk" else get("data")
+            if fields(inner)("choices") is not None:
+                return self.read(inner)
+            if get("object") == "list":
+                self.operation = "embeddings"
         # Some servers give each chunk an id of its own, so only a whole response can be another.
         whole = get("object") != "chat.completion.chunk" and self._is_whole(choices)
         if (whole or self.id is None) and not self._identify(get("id"), get("model")):
             return False
         for choice in choices if type(choices) is list else ():
-            of_choice = fields(choice)
-            if reason := of_choice("finish_reason"):
-                self.finish_reasons[count(of_choice("index")) or 0] = reason
-            if self.keeps_text:
-                index = count(of_choice("index")) or 0
-                if whole:
-                    self.text.pop(index, None)
-                self._say(fields(of_choice("message" if whole else "delta"))("content"), index)
-        if (usage := get("usage")) is not None:
+            self._read_choice(fields(choice), whole)
+        if (error := get("error")) or "error" in self.finish_reasons.values():
+            code = fields(error)("code")
+            self.error = text(code) or self.error or "_OTHER"
+        if (usage := get("usage") or fields(get("x_groq"))("usage")) is not None:
             self.usage = usage
         if self.finish_reasons or usage is not None:
             self._note(part)
         return True
+
+    def _read_choice(self, choice: Fields, whole: bool) -> None:
+        index = count(choice("index")) or 0
+        if reason := choice("finish_reason"):
+            self.finish_reasons[index] = reason
+        message = fields(choice("message" if whole else "delta"))
+        if self.keeps_text:
+            if whole:
+                self.text.pop(index, None)
+            self._say(message("content") or choice("text"), index)
+        for place, call in enumerate(
+            map(fields, items(message("tool_calls")) if not index else ())
+        ):
+            function = fields(call("function") or call("custom"))
+            arguments = function("arguments") or function("input")
+            if whole:
+                self._ask(place, call("id"), function("name"), arguments)
+                continue
+            # Some servers number every call 0, and tell them apart by id.
+            latest = next(reversed(self.tool_calls.values()), None)
+            place = count(call("index")) or 0
+            known = self.tool_calls.get(place)
+            if known is None:
+                self._ask(place, call("id"), function("name"), arguments)
+            elif latest and function("name") and call("id") not in (None, known.id, latest.id):
+                self._ask(call("id"), call("id"), function("name"), arguments)
+            else:
+                self._ask_more(place, arguments)
+
+    @staticmethod
+    def is_plain(chunk: Any) -> bool:
+        (choice,) = chunk.choices or (None,)
+        return (
+            choice is not None
+            and choice.finish_reason is None
+            and chunk.usage is None
+            and not choice.delta.tool_calls
+        )
 
     def _note(self, part: Any) -> None:
         """`part` is a whole response, or one of a stream's closing chunks."""
@@ -66,15 +108,7 @@ class Chat(ResponseParser):
 class LiteLLM(Chat):
     """Chat Completions, with the cost and a stream's usage kept in `_hidden_params`."""
 
-    _PROVIDERS = {
-        "azure": "azure.ai.openai",
-        "azure_ai": "azure.ai.inference",
-        "bedrock": "aws.bedrock",
-        "gemini": "gcp.gemini",
-        "ollama_chat": "ollama",
-        "vertex_ai": "gcp.vertex_ai",
-        "xai": "x_ai",
-    }
+    relayed = True
     _last: Any = None
     _has_hidden_usage = False
 
@@ -84,6 +118,10 @@ class LiteLLM(Chat):
         # estimate, unless the provider's counts were there already.
         if fields(self._hidden()("usage"))("total_tokens"):
             self._has_hidden_usage = True
+
+    def one_hour_writes(self) -> int | None:
+        details = fields(fields(self.usage)("prompt_tokens_details"))
+        return count(fields(details("cache_creation_token_details"))(ONE_HOUR))
 
     def will_be_traced(self) -> bool:
         """Its request span starts in the background, too late for us to see it coming."""
@@ -102,7 +140,9 @@ class LiteLLM(Chat):
     def counts(self) -> Counts:
         hidden = self._hidden()
         if provider := label(hidden("custom_llm_provider")):
-            self.provider = self._PROVIDERS.get(provider, provider)
+            self.provider = providers.standard(provider)
+        if hidden("cache_hit") is True:  # No provider was asked.
+            return {}
         counts = self._counts(self.usage or (self._has_hidden_usage and hidden("usage")) or None)
         if counts["cost_usd"] is None:  # Here zero stands for a model that it has no price for.
             counts["cost_usd"] = price(hidden("response_cost")) or None
@@ -118,6 +158,9 @@ class Responses(ResponseParser):
         if kind == "response.output_text.delta":
             if self.keeps_text:
                 self._say(get("delta"))
+        elif kind == "response.output_item.done":
+            if call := tool_call_in(fields(get("item"))):
+                self._ask(None, *call)
         elif kind == "error":
             self.error = label(get("code")) or "_OTHER"
         elif kind is None:
@@ -125,6 +168,10 @@ class Responses(ResponseParser):
         elif (response := get("response")) is not None:
             return self._read_response(fields(response))
         return True
+
+    @staticmethod
+    def is_plain(chunk: Any) -> bool:
+        return bool(chunk.type == "response.output_text.delta")
 
     def _read_response(self, get: Fields) -> bool:
         if not self._identify(get("id"), get("model")):
@@ -134,11 +181,10 @@ class Responses(ResponseParser):
             self.finish_reasons[0] = fields(get("incomplete_details"))("reason") or status
         if status == "failed":
             self.error = label(fields(get("error"))("code")) or "_OTHER"
-        if self.keeps_text and get("output"):
-            self.text.clear()
-            for item in map(fields, items(get("output"))):
-                if item("type") == "message":
-                    self._say_blocks(item("content"))
+        if output := items(get("output")):
+            self._begin_again()
+            for item in output:
+                self._say_blocks(fields(item)("content") if _is_message(item) else [item])
         if (usage := get("usage")) is not None:
             self.usage = usage
         return True
@@ -147,18 +193,30 @@ class Responses(ResponseParser):
         return _openai_counts(fields(self.usage), "input_tokens", "output_tokens")
 
 
+def _is_message(item: Any) -> bool:
+    return bool(fields(item)("type") == "message")
+
+
 def _openai_counts(usage: Fields, input_name: str, output_name: str) -> Counts:
     given, output = count(usage(input_name)), count(usage(output_name))
     cache = fields(usage(f"{input_name}_details"))
     reasoning = count(fields(usage(f"{output_name}_details"))("reasoning_tokens"))
-    # A service that leaves reasoning out of its output count shows it in its total.
-    if reasoning and total(given, output, reasoning) == usage("total_tokens"):
-        output = total(output, reasoning)
+    read, written = count(cache("cached_tokens")), count(cache("cache_write_tokens"))
+    if written is None:  # As LiteLLM's proxy and other gateways pass on Anthropic's.
+        written = count(usage("cache_creation_input_tokens"))
+    everything = count(usage("total_tokens"))
+    if given is not None and output is not None and (everything or 0) > given + output:
+        # The total shows what a service has left out of one of the two counts.
+        rest = (everything or 0) - given - output
+        if rest != reasoning and rest == (read or 0) + (written or 0):
+            given += rest
+        else:
+            output, reasoning = output + rest, reasoning or rest
     return {
         "input_tokens": given,
         "output_tokens": output,
-        "cache_read_tokens": count(cache("cached_tokens")),
-        "cache_write_tokens": count(cache("cache_write_tokens")),
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
         "reasoning_tokens": reasoning,
-        "cost_usd": price(usage("cost")),
+        "cost_usd": reported_cost(usage),
     }

@@ -159,6 +159,7 @@ class ClaudeReader(StreamReader):
             call = self._open(self._holder(event), "model", model, self._ready_at.get(lane))
             call.call_id, call.provider = identifier(message.get("id")), "anthropic"
             call.usage = usage.of_message(mapping(message.get("usage")), final=False)
+            call.one_hour_writes = usage.one_hour_writes(message.get("usage"))
             self._calls[key] = call
         call.end = self._ready_at[lane] = self._now
         return call
@@ -277,9 +278,14 @@ class ClaudeReader(StreamReader):
         self._sessions.totals[self._session_id] = spent.running
         if spent.other_cost is not None:
             turn.usage = Usage(cost_usd=spent.other_cost)
+        one_hour = usage.one_hour_writes(event.get("usage")) or 0
+        one_hour -= sum(call.one_hour_writes or 0 for call in self._calls.values())
         for model, unlisted in spent.unlisted.items():
             span = self._open(turn, "usage", model or None, self._now)
             span.usage = unlisted
+            # The result gives these for the main agent, and not by model.
+            span.one_hour_writes = max(0, min(one_hour, unlisted.cache_write_tokens or 0)) or None
+            one_hour -= span.one_hour_writes or 0
             self._close(span, self._now)
         self._release()
         subtype = text(event.get("subtype")) or "error"

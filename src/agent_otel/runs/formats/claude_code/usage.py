@@ -10,7 +10,14 @@ from msgspec.structs import replace
 
 from agent_otel.runs.spans import Span
 from agent_otel.semantics.coerce import count, mapping, number
-from agent_otel.semantics.usage import NO_USAGE, Usage, total_usage, usage_since, usage_without
+from agent_otel.semantics.usage import (
+    NO_USAGE,
+    ONE_HOUR,
+    Usage,
+    total_usage,
+    usage_since,
+    usage_without,
+)
 
 _ByModel = dict[str, Usage]
 
@@ -39,6 +46,10 @@ def of_message(usage: dict[str, Any], *, final: bool) -> Usage:
         return Usage(given, None, read, written)
     thinking = count(mapping(usage.get("output_tokens_details")).get("thinking_tokens"))
     return Usage(given, count(usage.get("output_tokens")), read, written, thinking)
+
+
+def one_hour_writes(usage: object) -> int | None:
+    return count(mapping(mapping(usage).get("cache_creation")).get(ONE_HOUR))
 
 
 def of_telemetry(attributes: dict[str, Any]) -> Usage:

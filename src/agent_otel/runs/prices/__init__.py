@@ -1,0 +1,1 @@
+"""Estimates cost from tokens and prices. An estimate is never mixed with a reported cost."""
