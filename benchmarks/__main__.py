@@ -9,7 +9,17 @@ import sys
 from benchmarks import ROOT
 from support.isolation import inherited_names
 
-NAMES = ("side_by_side", "features", "streams", "limits", "soak", "commands", "reading", "querying")
+NAMES = (
+    "side_by_side",
+    "sdk_calls",
+    "features",
+    "streams",
+    "limits",
+    "soak",
+    "commands",
+    "reading",
+    "querying",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(NAMES)}")

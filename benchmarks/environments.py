@@ -23,5 +23,28 @@ REQUIREMENTS = {
 }
 
 
+_SDKS = [
+    "openai==3.77.0",
+    "anthropic==2.25.0",
+    "langchain==1.7.1",
+    "langgraph==1.3.6",
+    "langchain-openai",
+]
+_TRACED = ("openai", "anthropic", "langchain")
+# What each contender needs besides, to trace those.
+_INSTRUMENTORS = {
+    "util-genai": [f"opentelemetry-instrumentation-genai-{name}==1.3b0" for name in _TRACED],
+    "openinference": [
+        "openinference-instrumentation-openai==0.1.81",
+        "openinference-instrumentation-anthropic==3.1.0",
+        "openinference-instrumentation-langchain==0.1.90",
+    ],
+}
+
+
+def sdk_python_for(name):
+    return python_with(f"{name}-sdks", *REQUIREMENTS[name], *_SDKS, *_INSTRUMENTORS.get(name, ()))
+
+
 def python_for(name):
     return python_with(name, *REQUIREMENTS[name])

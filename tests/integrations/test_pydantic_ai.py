@@ -94,7 +94,7 @@ def test_a_denial_within_the_run_is_one_too(traced):
         from pydantic_ai.capabilities import HandleDeferredToolCalls
 
         def refuse(context, requests):
-            return DeferredToolResults(approvals={c.tool_call_id: False for c in requests.approvals})
+            return DeferredToolResults(approvals={requests.approvals[0].tool_call_id: False})
 
         tools = [Tool(delete, requires_approval=True)]
         Agent(model, tools=tools, capabilities=[HandleDeferredToolCalls(refuse)]).run_sync("Hello")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from agent_otel.record.otel.other_spans import OtherSpan
     from agent_otel.record.propagation.carriers import SpanRef
     from agent_otel.record.runtime import Recorder
-    from agent_otel.semantics.calls import Call
+    from agent_otel.semantics.calls import Call, Latest
 
 
 class TurnState(msgspec.Struct, eq=False):
@@ -42,8 +42,8 @@ class TurnState(msgspec.Struct, eq=False):
     # The model calls that have been counted, by response id, and other libraries' open spans.
     calls: dict[Any, Call] = {}
     other_spans: dict[OtherSpan, None] = {}
-    # The library that first reported each tool call, by its id.
-    tool_calls: dict[Any, object] = {}
+    # The calls that adapters and other libraries have reported, by the tool's name.
+    tool_calls: dict[Any, Latest] = {}
 
     def now(self) -> int:
         return clock.steady() + self.offset

@@ -78,7 +78,7 @@ def interpret(span: Span, client: Client | None) -> None:
         span.exit_code = integer(attributes[names.EXIT_CODE])
 
     if client is None:
-        span.kind = dialects.kind_of(span.name, attributes, keys)
+        span.kind = dialects.kind_of(span.name, attributes, keys, failed=span.status == "error")
     else:
         client.interpret(span)
         span.attributes = {key: value for key, value in attributes.items() if value is not None}

@@ -122,13 +122,9 @@ def _merge_side_by_side(spans: list[Span]) -> None:
         call = Call(
             span.span_id, span.usage or NO_USAGE, ids, library, span.start or 0, span.end or 0
         )
-        among = latest[span.tool_name]
-        twin = next(iter(among.twin_of(call)), None)
-        if twin is None:
-            among.add(call)
+        if (twin := next(iter(latest[span.tool_name].note(call)), None)) is None:
             first[call] = span
             continue
-        twin.also_by += (library,)
         # A span of ours stays the call.
         kept, other = (span, first[twin]) if library is None else (first[twin], span)
         if span.kind == "tool":

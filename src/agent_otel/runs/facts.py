@@ -206,9 +206,11 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
     unseen = Counter(fact for turn in turns for fact in turn.unseen)
     totals.turns_not_observed = dict(sorted(unseen.items()))
     totals.unseen = list(totals.turns_not_observed)
+    missed_all = not kinds["tool"] and any(span.tools_requested for span in spans)
     # A count that is only a lower bound says nothing when it is zero.
     for fact in _NULL_IF_UNSEEN.intersection(unseen):
-        if unseen[fact] == len(turns) and not getattr(totals, fact):
+        is_unknown = unseen[fact] == len(turns) or (fact in observed.TOOL_COUNTS and missed_all)
+        if is_unknown and not getattr(totals, fact):
             setattr(totals, fact, None)
     return totals
 

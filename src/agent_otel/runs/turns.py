@@ -179,8 +179,8 @@ def _is_work(found: _Group, *, alone: bool) -> bool:
         return False
     if calls:
         return True
-    if alone:
-        return top.origin.client is None  # A client traces its housekeeping too.
+    if alone:  # A client traces its housekeeping too, and a framework the making of an agent.
+        return top.origin.client is None and not top.name.startswith("create_agent")
     if found.wrapper is not None and top.prompt_id != found.wrapper.prompt_id:
         return any(span.kind == "agent" for span in found.spans)
     return top.kind not in ("other", "interaction", "agent", "step")

@@ -45,14 +45,8 @@ class Latest:
     def __init__(self) -> None:
         self._by_library: dict[object, deque[Call]] = {}
 
-    def add(self, call: Call) -> None:
-        try:
-            self._by_library[call.library].append(call)
-        except KeyError:
-            self._by_library[call.library] = deque([call], _MOST_BESIDE)
-
-    def twin_of(self, call: Call) -> list[Call]:
-        """The one call, if any, that `call` repeats although neither span is beneath the other."""
+    def note(self, call: Call) -> list[Call]:
+        """The one call that `call` repeats, though neither span is beneath the other, or none."""
         twins = [
             other
             for library, calls in self._by_library.items()
@@ -60,7 +54,14 @@ class Latest:
             for other in calls
             if call.library not in other.also_by and _are_twins(call, other)
         ]
-        return twins and [min(twins, key=lambda other: abs(other.start - call.start))]
+        if twins:
+            twin = min(twins, key=lambda other: abs(other.start - call.start))
+            twin.also_by += (call.library,)
+            return [twin]
+        if call.library not in self._by_library:
+            self._by_library[call.library] = deque(maxlen=_MOST_BESIDE)
+        self._by_library[call.library].append(call)
+        return []
 
 
 def _are_twins(call: Call, other: Call) -> bool:
@@ -71,8 +72,7 @@ def _are_twins(call: Call, other: Call) -> bool:
     if call.ids and other.ids:
         return (overlap or stated_after) and _has_its_id(call, other) and _match(call, other)
     if call.usage.input_tokens is None and other.usage.input_tokens is None:
-        within = (call.start - other.start) * (call.end - other.end) <= 0
-        return in_one_trace and overlap and within and _match(call, other)
+        return in_one_trace and overlap and _match(call, other)
     return (overlap or (stated_after and in_one_trace)) and _match(call, other)
 
 
@@ -118,7 +118,7 @@ def _has_its_id(call: Call, other: Call) -> bool:
 
 def _agree(one: Usage, other: Usage) -> bool:
     """A stream that was cut short has the whole input and part of the output, so input decides."""
-    if one.input_tokens is not None and other.input_tokens is not None:
+    if one.input_tokens and other.input_tokens:
         # Some instrumentors pass on an input count that leaves the cache out.
         return one.input_tokens in (other.input_tokens, _uncached(other)) or (
             other.input_tokens == _uncached(one)

@@ -178,7 +178,11 @@ def keys_among(present: tuple[str, ...], usage_keys: tuple[tuple[str, ...], ...]
     return Keys(usage if any(usage) else None, *map(chosen, (*others, _ARGUMENT_KEYS)))
 
 
-def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys) -> str:
+def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys, *, failed: bool = False) -> str:
+    # Logfire has one span for asking for a stream, and a later one that reports the call.
+    is_logfires = "async" in attributes and attributes.get("logfire.span_type") == "span"
+    if is_logfires and not (keys.usage or failed or names.RESPONSE_ID in attributes):
+        return "step"
     operation = attributes.get(names.OPERATION)
     if operation is None and f"{name} ".startswith(_NAMED_BY_OPERATION):
         operation = "chat" if name == "call_llm" else name.partition(" ")[0]

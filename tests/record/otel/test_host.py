@@ -54,7 +54,7 @@ def test_our_spans_go_through_the_hosts_provider_and_nothing_goes_twice(tmp_path
     assert done.stderr == "" and "private words" not in done.stdout
     _, our_turn, theirs, our_tool = journal_spans(journal)
     assert theirs.hosted and theirs.span_id == framework["context"]["span_id"][2:]
-    assert our_turn.hosted and our_turn.content == {"agent_otel.prompt.text": "private words"}
+    assert our_turn.hosted and our_turn.content["agent_otel.prompt.text"] == "private words"
     assert our_tool.span_id == tool["context"]["span_id"][2:]
     assert our_tool.attributes["agent_otel.ancestor_id"] == our_turn.span_id
 

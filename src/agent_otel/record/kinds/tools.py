@@ -242,7 +242,9 @@ class Tool(_Runs):
         if self._turn.compares_calls and names.TOOL_ARGUMENT_SHAPES not in record.attributes:
             self._compare(None)
         if self._automatic:
-            self._turn.tool_calls[record.attributes.get(names.TOOL_CALL_ID)] = None
+            name, call_id = map(record.attributes.get, _CALL)
+            if counting.is_counted_tool(record, name, call_id, None, self._turn):
+                return
         counting.count_tool(record, counting.enclosing(self._other, self._parent))
 
     def _audit(self) -> None:

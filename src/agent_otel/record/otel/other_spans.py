@@ -45,7 +45,8 @@ class OtherSpan:
         self.parent_id = trace.format_span_id(span.parent.span_id) if span.parent else None
         self.parent = counting.other_spans.get(self.parent_id)
         # Our nearest span around it.
-        scope = self.parent.scope if self.parent else context.scope_around(parent_context)
+        scope = self.parent.scope if self.parent else recorder.open_scope(self.parent_id or "")
+        scope = scope or context.scope_around(parent_context)
         self.scope = scope if scope and scope.trace_id == self.trace_id else None
         # Whether it carries its turn's ids. Without a span of ours, a trace is a turn as it is.
         self.is_named = self.scope is not None or (self.parent is not None and self.parent.is_named)
@@ -90,7 +91,7 @@ class OtherSpan:
         usage = dialects.usage_in(attributes, keys.usage) or NO_USAGE
         ids = [given] if (given := identifier(attributes.get(names.RESPONSE_ID))) else ()
         call = Call(self.span_id, usage, ids, span.instrumentation_scope, trace_id=self.trace_id)
-        return dialects.kind_of(span.name, attributes, keys), call
+        return dialects.kind_of(span.name, attributes, keys, failed=not span.status.is_ok), call
 
     def handle(self) -> Tool:
         """What the harness says of this tool call goes into a record that ours takes in later."""
@@ -183,7 +184,7 @@ class OtherSpan:
             caller._last_call = caller._last_call or LastCall()
             repeats = caller._last_call.note(name, arguments)
             record.attributes.update({names.TOOL_REPEATS: repeats} if arguments else {})
-        if call_id is None or self.turn.tool_calls.setdefault(call_id, library) == library:
+        if not counting.is_counted_tool(record, name, call_id, library, self.turn):
             counting.count_tool(record, around)
 
     def _count(self, record: records.Span, call: Call) -> None:

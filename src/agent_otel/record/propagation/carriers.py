@@ -115,7 +115,7 @@ def of_span_context(span: trace.SpanContext) -> SpanRef | None:
 def of_environment() -> SpanRef | None:
     if not (os.environ.get(names.ENV_TRACEPARENT) or _has_own_choice()):
         return None
-    headers, chosen = _inherited(), _chosen()
+    headers, chosen = _inherited(), _for_environment()
     origin = _parse(headers, chosen) or (_parse(headers, _w3c()) if chosen.fields else None)
     if origin is not None:
         origin.prompt_id, origin.session_id = (
@@ -158,7 +158,8 @@ def baggage_of(carrier: Any) -> Baggage:
         headers = _inherited() if os.environ.get(names.ENV_BAGGAGE) else None
     else:
         headers = _Headers(pairs) if (pairs := _pairs(carrier)) else None
-    return baggage_in(headers.extracted(_chosen())) if headers else {}
+    propagator = _for_environment if carrier is None else _chosen
+    return baggage_in(headers.extracted(propagator())) if headers else {}
 
 
 def with_baggage(context: Context, entries: Baggage) -> Context:
@@ -243,6 +244,11 @@ def _chosen() -> TextMapPropagator:
     if "opentelemetry.propagate" in sys.modules or _has_own_choice():
         return _global_getter()()
     return _w3c()
+
+
+def _for_environment() -> TextMapPropagator:
+    """A host may distrust what requests bring, as Logfire does. Our own parent is no request."""
+    return _chosen() if _has_own_choice() else _w3c()
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from msgspec.structs import astuple
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import STATUS_ERROR, Counted, Span
-from agent_otel.semantics.calls import BOUNDARIES, Call, same_calls
+from agent_otel.semantics.calls import BOUNDARIES, Call, Latest, same_calls
 from agent_otel.semantics.usage import (
     DUPLICATE_KEYS,
     NO_USAGE,
@@ -78,13 +78,12 @@ def count_call(
         adds, same = call.usage, []
         if nested or call.ids:
             same = same_calls(call, nested, [by_id[key] for key in call.ids if key in by_id])
-        same = same or latest.twin_of(call)
-        if not same:
-            latest.add(call)
-        else:
-            for each in same:
-                each.also_by += (call.library,)
+        for each in same:
+            each.also_by += (call.library,)
+        if same := same or latest.note(call):
             adds = remainder(adds, total_usage([each.usage for each in same]))
+            if same[-1].trace_id != call.trace_id:  # The rest must not make a second turn.
+                adds = NO_USAGE
             same[-1].usage = total_usage([same[-1].usage, adds])
             same[-1].ids = {*same[-1].ids, *call.ids}
         span._call, span._calls = same[-1] if same else call, None
@@ -112,6 +111,16 @@ def count_stated_total(scope: Scope) -> None:
     record.counted = Counted(astuple(adds), is_call=False)
     if adds != observed:
         restate(record, observed, adds)
+
+
+def is_counted_tool(
+    record: Span, name: object, call_id: object, library: object, turn: TurnState
+) -> bool:
+    """Whether another library has reported this tool call from the side."""
+    call = Call(record.span_id, NO_USAGE, {call_id} - {None}, library, record.start, record.end)
+    with _lock:
+        latest = turn.tool_calls.get(name) or _remember(turn.tool_calls, {name: Latest()})[name]
+        return bool(latest.note(call))
 
 
 def count_tool(record: Span, around: list[Holder]) -> None:

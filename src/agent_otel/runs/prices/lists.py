@@ -106,10 +106,6 @@ class Prices:
 def _listed(provider: str | None, model: str, at: int | None) -> Tiers:
     import genai_prices
 
-    prefix, slash, rest = model.partition("/")
-    is_litellms_name = slash and provider in (None, providers.standard(prefix))
-    if is_litellms_name and (tiers := _listed(providers.standard(prefix), rest, at)):
-        return tiers
     try:
         price: Any = genai_prices.calc_price(
             genai_prices.Usage(),
@@ -118,9 +114,11 @@ def _listed(provider: str | None, model: str, at: int | None) -> Tiers:
             genai_request_timestamp=utc(at) if at else None,
         ).model_price
     except LookupError:
-        return []
+        prefix, slash, rest = model.partition("/")  # As LiteLLM names a model.
+        named = providers.standard(prefix)
+        return _listed(named, rest, at) if slash and provider in (None, named) else []
     units = [getattr(price, f"{key}_mtok", None) for key in _THEIR_KEYS]
-    if not any(unit is not None for unit in units) and any(vars(price).values()):
+    if units == [None] * len(units) and not price.requests_kcount and any(vars(price).values()):
         return []  # It is sold by the minute, or the page.
     starts = {tier.start for unit in units for tier in getattr(unit, "tiers", ())}
     per_request = float(price.requests_kcount or 0) * 1000

@@ -44,6 +44,8 @@ class FrameworkMessage(ResponseParser):
             before = fields(None if is_whole else self.usage)
             added = _counts(usage)
             self.usage = {field: total(before(field), n) for field, n in added.items()}
+            # A stream that gave no input count has zero.
+            self.usage["input_tokens"] = self.usage.get("input_tokens") or None
             self.usage["cost_usd"] = reported_cost(fields(about("token_usage")))
         return True
 
