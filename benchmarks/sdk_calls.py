@@ -48,12 +48,10 @@ SETTINGS = {
 
 
 class Worker:
-    def __init__(self, python, library, sdk, workload, sink, home):
+    def __init__(self, python, library, sdk, workload, sink, home, of_peer):
         env = {"PATH": os.environ["PATH"], "HOME": home, "OTEL_EXPORTER_OTLP_ENDPOINT": sink.url}
         # Each peer has its cheapest set-up. We are on our defaults.
-        env |= SETTINGS | (
-            {} if library in (OURS, "none") else {"ANTHROPIC_OPEN_TELEMETRY": "false"}
-        )
+        env |= SETTINGS | ({"ANTHROPIC_OPEN_TELEMETRY": "false"} if of_peer else {})
         command = [python, ROOT / "benchmarks/peers/sdk_worker.py", library, sdk, workload]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, env=env, cwd=home, text=True, **pipes)
@@ -72,7 +70,10 @@ class Worker:
 def added(python, library, sdk, workload, size):
     """Microseconds a call: the median on the calling thread, and all of the other threads'."""
     with Sink() as sink, tempfile.TemporaryDirectory() as home:
-        pair = [Worker(python, name, sdk, workload, sink, home) for name in (library, "none")]
+        pair = [
+            Worker(python, name, sdk, workload, sink, home, library != OURS)
+            for name in (library, "none")
+        ]
         warm_up = sum(worker.ask("ready") for worker in pair) // 2
         times = [[worker.ask(size) for worker in pair] for _ in range(BATCHES)]
         rest = [worker.ask("flush") for worker in pair]

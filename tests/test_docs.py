@@ -43,7 +43,7 @@ def test_the_reference_has_every_name_that_the_code_has_and_no_other():
             values = value.values() if isinstance(value, dict) else [value]
             written.update(name for name in values if isinstance(name, str))
     quoted = re.findall(
-        r"`([a-z_]+(?:\.[a-z_]+)*\.?)(?:\{\w+\})?`", TEXT[ROOT / "docs/reference.md"]
+        r"`([a-z_]+(?:\.[a-z0-9_]+)*\.?)(?:\{\w+\})?`", TEXT[ROOT / "docs/reference.md"]
     )
 
     assert written - set(quoted) == set()

@@ -144,6 +144,30 @@ def test_each_prompt_to_a_client_is_a_turn_with_its_own_tokens_and_cost(tmp_path
     assert first[names.SESSION_ID] == second[names.SESSION_ID]
 
 
+@pytest.mark.parametrize(
+    "imported", ["query", "ClaudeSDKClient", "sdk.query", "sdk.ClaudeSDKClient"]
+)
+def test_instrument_traces_the_sdks_own_names_and_the_adapters_once(tmp_path, imported):
+    by_query = f"""
+        async for message in {imported}(prompt="Run it", options=options):
+            pass
+    """
+    by_client = f"""
+        async with {imported}(options) as client:
+            await client.query("Run it")
+            [message async for message in client.receive_response()]
+    """
+    harness = f"""
+    import agent_otel
+    agent_otel.instrument()
+
+    async def main():{by_query if imported.endswith("query") else by_client}
+    """.rstrip(" ")
+    result = captured(tmp_path, {"Run it": [SAYING]}, harness)
+
+    assert result["outline"] == ["interaction claude", f"  {CALL}"]
+
+
 def test_a_resumed_session_does_not_count_its_past_again(tmp_path):
     harness = """
     async def main():

@@ -10,7 +10,7 @@ import pytest
 from agent_otel import agent_trace
 from agent_otel import conventions as names
 from support.models import ModelServer, usage_of
-from support.processes import ROOT, cli, run
+from support.processes import ROOT, cli, run, script
 
 agents = pytest.importorskip("agents")
 
@@ -91,7 +91,7 @@ def test_the_sdks_upload_is_off_unless_asked_for_and_other_processors_stay():
 @each_runner
 @pytest.mark.parametrize("emit_traces", [False, True])
 def test_agents_tools_and_handoffs(recorded, runner, emit_traces):
-    script = model(
+    steps = model(
         function_call("transfer_to_worker", {}, call_id="c1"),
         [
             function_call("parent_of_child", {}, call_id="c2"),
@@ -100,8 +100,8 @@ def test_agents_tools_and_handoffs(recorded, runner, emit_traces):
         DONE,
         emit_traces=emit_traces,
     )
-    worker = agents.Agent("worker", model=script, tools=[parent_of_child, broken])
-    triage = agents.Agent("triage", model=script, handoffs=[worker])
+    worker = agents.Agent("worker", model=steps, tools=[parent_of_child, broken])
+    triage = agents.Agent("triage", model=steps, handoffs=[worker])
     result = asyncio.run(runner(triage, run_config=agents.RunConfig(group_id="session-1")))
 
     assert recorded.outline() == [
@@ -166,8 +166,8 @@ def test_a_model_that_fails_fails_the_turn(recorded, runner, emit_traces):
 
 
 async def with_approval(runner, decide):
-    script = model(function_call("refund", {"usd": 5}, call_id="c1"), DONE)
-    agent = agents.Agent("a", model=script, tools=[refund])
+    steps = model(function_call("refund", {"usd": 5}, call_id="c1"), DONE)
+    agent = agents.Agent("a", model=steps, tools=[refund])
     paused = await runner(agent)
     state = paused.to_state()
     getattr(state, decide)(paused.interruptions[0])
@@ -208,10 +208,43 @@ def test_a_rejection_in_the_harnesss_own_turn_is_a_denial(recorded, runner):
     ]
 
 
+@pytest.mark.parametrize(("decide", "denied"), [("approve", 0), ("reject", 1)])
+def test_another_process_resumes_the_same_turn(tmp_path, decide, denied):
+    harness = """
+    import asyncio, pathlib, sys
+    import agents
+    from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+    from agent_otel.integrations import openai_agents
+
+    @agents.function_tool(needs_approval=True)
+    def refund() -> str:
+        return "Paid."
+
+    async def main(saved, decide=None):
+        said = assistant_message("Done.") if decide else function_call("refund", {}, call_id="c")
+        agent = agents.Agent("a", model=ScriptedModel([ModelStep(output=[said])]), tools=[refund])
+        if decide:
+            state = await agents.RunState.from_string(agent, saved.read_text())
+            getattr(state, decide)(state.get_interruptions()[0])
+            await agents.Runner.run(agent, state)
+        else:
+            saved.write_text((await agents.Runner.run(agent, "Hello")).to_state().to_string())
+
+    openai_agents.instrument()
+    asyncio.run(main(pathlib.Path(sys.argv[1]), *sys.argv[2:]))
+    """
+    command = [*script(tmp_path, harness), tmp_path / "state.json"]
+    run(command)
+    run([*command, decide])
+
+    facts = json.loads(cli("audit", "--json").stdout)
+    assert [facts[key] for key in ("turns", "tool_calls", "denied_tool_calls")] == [1, 1, denied]
+
+
 def test_an_agent_used_as_a_tool_nests_in_its_execution(recorded):
     inner = agents.Agent("inner", model=model(DONE)).as_tool("ask", "Ask.")
-    script = model(function_call("ask", {"input": "x"}, call_id="c1"), DONE)
-    asyncio.run(whole(agents.Agent("outer", model=script, tools=[inner])))
+    steps = model(function_call("ask", {"input": "x"}, call_id="c1"), DONE)
+    asyncio.run(whole(agents.Agent("outer", model=steps, tools=[inner])))
 
     assert recorded.outline()[3:7] == [
         "    execute_tool ask",

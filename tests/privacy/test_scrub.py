@@ -109,6 +109,7 @@ def test_no_surroundings_or_cut_bring_a_secret_back(before, secret, after, limit
         "https://example.com:8080/a?page=2",
         "4bf92f3577b34da6a3ce929d0e0e4736",
         "toolu_01A09q90qw90lq917835lq9",
+        "perplexity/pplx-embed-context-v1-0.6b",
         "the bearer instrument was sold",
         "claude-sonnet-4-5",
     ],

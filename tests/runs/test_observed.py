@@ -75,7 +75,7 @@ RULES = {
     "selected by it": 'table = "turns"\nwhere = "failed_tool_calls = 0"\nexpect = "NOT failed"',
     "summed": 'measure = "SELECT sum(failed_tool_calls) FROM turns;"\nmax = 0',
     "ranked": 'measure = "WITH t AS (FROM turns) SELECT median(steps) FROM t"\nmax = 9',
-    "spans": "measure = \"SELECT count_if(status = 'error' AND kind = 'tool') FROM spans\"\nmax = 0",
+    "spans": "measure = \"SELECT count_if(kind = 'tool') FROM spans\"\nmax = 9",
 }
 UNAFFECTED = {
     "another count": 'measure = "SELECT sum(model_calls) FROM turns"\nmax = 9',

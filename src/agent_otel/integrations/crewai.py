@@ -3,7 +3,6 @@
 Its event bus calls handlers later and on other threads, so the methods themselves are wrapped.
 """
 
-from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -45,7 +44,7 @@ def _flow(flow: Any, /, *_: Any, **__: Any) -> runs.Run | None:
 def _agent(agent: Any, /, *args: Any, **given: Any) -> runs.Run | None:
     work = args[0] if args else given.get("task") or given.get("messages")
     prompt = work if isinstance(work, str) else getattr(work, "description", None)
-    if any(run.runner is agent for run in islice(runs.runs_around(), 1)):
+    if (run := runs.current_run()) and run.runner is agent:
         return None  # One of these methods has called another, or itself to try again.
     # The crew's inputs are filled into a role.
     return runs.Run(getattr(agent, "_original_role", None) or agent.role, prompt, runner=agent)

@@ -49,6 +49,8 @@ class _Handler(BaseCallbackHandler):
             self._start_run(run_id, more.get("name"), inputs)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        if type(outputs) is dict and outputs.get("structured_response") is not None:
+            _note_structured_response()
         if run_id in self._open:
             self._close(run_id)
 
@@ -71,7 +73,7 @@ class _Handler(BaseCallbackHandler):
             return
         try:
             if replies := [reply for reply in replies_in(response) if reply]:
-                call.scope.record(replies[0])
+                call.scope._record_relayed(replies[0])
                 _note_requests(call, items(fields(replies[0])("tool_calls")))
         finally:
             self._close(run_id)
@@ -137,9 +139,17 @@ class _Handler(BaseCallbackHandler):
 def _note_requests(call: _ModelCall, tool_calls: Any) -> None:
     if tool_calls and call.is_structured:
         call.scope._set(names.ANSWER_CALLS, len(tool_calls))
-    elif tool_calls:
+    else:
         for run in runs.runs_around():
             run.requested = tool_calls
+
+
+@contained
+def _note_structured_response() -> None:
+    """An agent may give it as the last reply's call of a tool that is named for it."""
+    if (run := runs.current_run()) and run.requested:
+        run.count_answers()
+        run.requested = ()
 
 
 def _caller() -> FrameType:

@@ -4,9 +4,10 @@ LangGraph tells of a pause only the handlers in a run's own configuration, so `s
 `astream`, which every run goes through, are wrapped to add one.
 """
 
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from langgraph.callbacks import GraphCallbackHandler
@@ -67,6 +68,9 @@ class _GraphRun(runs.Run):
         super().__init__(graph.name, prompt_in(given), thread, resumes=resumes, watches=True)
         self.config = _with_handler(config, _Pauses(self, is_outermost))
 
+    def open(self, caller: FrameType, *, for_others: bool = True) -> None:
+        super().open(sys._getframe())  # Its generator is bound, and so needs no watching.
+
     @contained
     def resumed(self) -> None:
         groups: dict[str | None, list[str]] = {}
@@ -81,14 +85,6 @@ class _GraphRun(runs.Run):
                     self.approved.add(call_id)
                 elif allowed is False:
                     self.deny(call_id)
-
-    @contained
-    def ended(self, state: Any) -> None:
-        """An agent may give its structured response as a call of a tool that is named for it."""
-        response = fields(state)("structured_response")
-        if response is not None:
-            replies = [each for each in items(fields(state)("messages")) if each.type == "ai"]
-            self.count_answers(min(1, len(replies[-1].tool_calls)) if replies else 0)
 
     @contained
     def interrupted(self, interrupts: Any) -> None:
@@ -117,28 +113,20 @@ class _Pauses(GraphCallbackHandler):
 
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = True
-    ignore_retry = ignore_custom_event = True
+    ignore_chain = ignore_retry = ignore_custom_event = True
 
     def __init__(self, run: _GraphRun, is_outermost: bool) -> None:
         self._run, self._is_outermost = run, is_outermost
-        self._run_id: Any = None
 
     def __deepcopy__(self, memo: object) -> "_Pauses":
         return self
 
-    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: Any, **_: Any) -> None:
-        self._run_id = self._run_id or run_id
-
-    def on_chain_end(self, outputs: Any, *, run_id: Any, **_: Any) -> None:
-        if run_id == self._run_id:
-            self._run.ended(outputs)
-
     def on_resume(self, event: Any) -> None:
-        if event.run_id == self._run_id and self._is_outermost:
+        if self._is_outermost and runs.current_run() is self._run:
             self._run.resumed()
 
     def on_interrupt(self, event: Any) -> None:
-        if event.run_id == self._run_id and self._run.scope._is_open():
+        if runs.current_run() is self._run and self._run.scope._is_open():
             self._run.interrupted(event.interrupts)
 
 

@@ -64,7 +64,8 @@ class _Tracing(AbstractCapability[Any]):
         with runs.Traced(agent_trace.model(request_context.model.model_name)) as call:
             self._note_input(call.scope, request_context.messages)
             response = await handler(request_context)
-            self._note_response(call.scope.record(response), request_context)
+            call.scope._record_relayed(response)
+            self._note_response(response, request_context)
             return response
 
     async def wrap_tool_execute(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import sys
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from types import FrameType
 from typing import Any
@@ -192,13 +192,17 @@ class Run(Traced):
 _runs: weakref.WeakKeyDictionary[Scope, weakref.ref[Run]] = weakref.WeakKeyDictionary()
 
 
-def runs_around() -> Iterable[Run]:
+def runs_around() -> Iterator[Run]:
     """Innermost first."""
     scope = context.current_scope()
     while scope is not None:
         if (held := _runs.get(scope)) and (run := held()):
             yield run
         scope = scope._parent
+
+
+def current_run() -> Run | None:
+    return next(runs_around(), None)
 
 
 @contained

@@ -37,7 +37,7 @@ def _tool(tool: Any, /, *args: Any, **arguments: Any) -> runs.ToolCall | None:
         return runs.ToolCall(
             tool.name, None, dict(zip(tool.inputs, args, strict=False)) | arguments
         )
-    if run := next(iter(runs.runs_around()), None):
+    if run := runs.current_run():
         run.scope.answer(args[0] if args else arguments.get("answer"))
         # A `CodeAgent` calls it from code, not by a tool call of the model's.
         run.count_answers(not hasattr(run.runner, "python_executor"))

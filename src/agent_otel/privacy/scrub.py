@@ -34,9 +34,10 @@ _RULES = (
         r"[\s\S]*?(?:-----END [A-Z ]*-----|\Z))",
     ),
     (
-        "sk- sk_ pk- pk_ rk_ xai- gsk_ pplx- r8_",
+        "sk- sk_ pk- pk_ rk_ xai- gsk_ r8_",
         _BEGINS + r"(\w{2,4}[-_](?=[\w-]{0,60}[0-9A-Z]|ant-|proj-|live_|test_)[\w-]{16,})",
     ),
+    ("pplx-", _BEGINS + r"(pplx-[A-Za-z0-9]{20,})"),  # Its models' names begin so too.
     ("ghp_ gho_ ghu_ ghs_ ghr_ hf_ npm_ whsec_", _BEGINS + r"([a-z]+_[A-Za-z0-9]{20,})"),
     (
         "github_pat_ glpat- pypi-ag pylf_ lsv2_ ya29. dop_v1_ xoxa- xoxb- xoxe- xoxp- xoxs- xapp-",

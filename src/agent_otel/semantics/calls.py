@@ -13,9 +13,8 @@ import msgspec
 from agent_otel.semantics.usage import Usage, total_usage
 
 # A model call beneath one of these is that span's own work, however many model spans are above.
-BOUNDARIES = frozenset(
-    {"tool", "execution"}
-)  # The library of a span of ours that was filled from inside an SDK. Each is a request of its own.
+BOUNDARIES = frozenset({"tool", "execution"})
+# The library of a span of ours that was filled from inside an SDK. Each is a request of its own.
 SDK_HOOK = "sdk hook"
 # A call is compared with so many of each other library's.
 _MOST_BESIDE = 64
@@ -47,6 +46,10 @@ class Latest:
 
     def note(self, call: Call) -> list[Call]:
         """The one call that `call` repeats, though neither span is beneath the other, or none."""
+        own = self._by_library.get(call.library)
+        if own is not None and len(self._by_library) == 1:
+            own.append(call)
+            return []
         twins = [
             other
             for library, calls in self._by_library.items()
@@ -131,3 +134,10 @@ def _agree(one: Usage, other: Usage) -> bool:
 def _uncached(usage: Usage) -> int:
     cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
     return (usage.input_tokens or 0) - cached
+
+
+def same_tool_call(name: object, call_id: object, outer_name: object, outer_id: object) -> bool:
+    """Whether a tool's span directly within another's is a second account of that call."""
+    if call_id is not None and outer_id:
+        return call_id == outer_id
+    return name is None or name == outer_name

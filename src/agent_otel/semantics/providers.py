@@ -1,6 +1,5 @@
 """The conventions' name for a provider, from another library's name for it or from its host."""
 
-import functools
 from typing import Final
 
 _STANDARD: Final = {
@@ -53,7 +52,6 @@ def standard(name: str) -> str:
     return _STANDARD.get(name, name)
 
 
-@functools.lru_cache(maxsize=64)
 def at(host: str, port: int | None = None) -> str | None:
     """Who serves models at this address, if that is known."""
     if port == _OLLAMA_PORT:

@@ -161,11 +161,13 @@ def _usage_words(turn: Turn, facts: Facts) -> list[Piece]:
 def how_to_see(unseen: Collection[str], sources: Collection[str]) -> str | None:
     """What would show the calls that were not observed."""
     wraps = {"model_calls": "agent_trace.model()", "tool_calls": "agent_trace.tool()"}
-    if not (needed := [wrap for count, wrap in wraps.items() if count in unseen]):
+    if not (needed := {count: wrap for count, wrap in wraps.items() if count in unseen}):
         return None
+    calls = " and ".join(needed).replace("_", " ")
     if all(source in registry.CLIENTS for source in sources):
-        return "This output does not list them. The client's own OpenTelemetry export does."
-    return f"To see them, call agent_otel.instrument(), or wrap them in {' and '.join(needed)}."
+        return f"To see its {calls}, turn on the client's own OpenTelemetry export."
+    wrapping = " and ".join(needed.values())
+    return f"To see its {calls}, call agent_otel.instrument(), or wrap them in {wrapping}."
 
 
 def calls(facts: Facts) -> list[Piece]:

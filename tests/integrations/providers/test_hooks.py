@@ -149,6 +149,22 @@ def test_the_sdks_own_retries_are_counted_and_its_failure_is_the_spans(server, r
     assert (failed[names.RETRIES], failed[names.ERROR_CLASS]) == (2, "rate_limit")
 
 
+@pytest.mark.parametrize("form", ["with_raw_response", "with_streaming_response"])
+def test_without_the_hook_a_raw_response_tells_of_retries(server, recorded, form):
+    agent_otel.uninstrument()
+    api, request = sdks.openai_chat(server.url)
+    api._client.max_retries = 2
+    server.faults += [503, 429]
+    with agent_trace.model() as call:
+        if form == "with_raw_response":
+            call.record(api.with_raw_response.create(**request))
+        else:
+            with call.stream(api.with_streaming_response.create(**request)) as response:
+                response.parse()
+
+    assert recorded.one("model").attributes[names.RETRIES] == 2
+
+
 def test_a_failure_that_the_block_catches_is_its_own_unless_a_retry_succeeds(server, recorded):
     for attempts in (1, 2):
         server.faults.append(500)

@@ -47,6 +47,8 @@ def test_each_sample_gives_its_labelled_facts(path, expected):
     tolerance = 0.5 if rounded else 0.001
     assert found["duration_ms"] == pytest.approx(expected["duration_ms"], abs=tolerance)
     extra = expected.get("extra", {})
+    if path.name in SEE_NO_TOOLS and extra.get("model_calls") == 0:
+        extra = {**extra, "model_calls": None}
     assert found["failed"] == expected.get("failed", extra.get("turn") == "failed")
     assert (found["turns"], found["unfinished"]) == (1, 0)
     for key in ("traces", "spans"):

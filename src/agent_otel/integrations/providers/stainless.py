@@ -4,6 +4,7 @@ A client's resources keep its bound `post`, so only `request` beneath that reach
 that exist already.
 """
 
+import functools
 from types import ModuleType
 from typing import Any
 
@@ -34,20 +35,17 @@ _PLATFORMS = {
 
 def install(patches: Patches, sdk: ModuleType) -> None:
     maker = sdk.__name__
-    platforms: dict[type, str | None] = {}
 
     def opening(client: Any, cast_to: Any, options: Any, **_: Any) -> Request | None:
         path = options.url.partition("?")[0]
         if path not in _OPERATIONS or options.method != "post":
             return None
-        if (kind := type(client)) not in platforms:
-            platforms[kind] = _platform(kind)
         url, body = client.base_url, options.json_data
-        get = (body if type(body) is dict else {}).get
+        host, get = url.host, (body if type(body) is dict else {}).get
         return Request(
             get("model"),
-            platforms[kind] or providers.at(url.host, url.port) or maker,
-            url.host,
+            _provider(client.__class__, host, url.port) or maker,
+            host,
             _OPERATIONS[path],
             get("messages") or get("input") or get("prompt"),
             get("system") or get("instructions"),
@@ -61,6 +59,8 @@ def install(patches: Patches, sdk: ModuleType) -> None:
             patches.around(base, "_sleep_for_retry", lambda *_, **__: note_retry())
 
 
-def _platform(kind: type) -> str | None:
-    names = " ".join(each.__name__ for each in kind.__mro__)
-    return next((provider for word, provider in _PLATFORMS.items() if word in names), None)
+@functools.lru_cache(maxsize=64)
+def _provider(client: type, host: str, port: int | None) -> str | None:
+    names = " ".join(each.__name__ for each in client.__mro__)
+    platform = next((provider for word, provider in _PLATFORMS.items() if word in names), None)
+    return platform or providers.at(host, port)

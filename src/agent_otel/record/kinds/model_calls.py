@@ -171,6 +171,12 @@ class Model(Scope):
         reader.streamed = self._decorates = True
         reader.chunk(item)
 
+    def _record_relayed(self, response: object) -> None:
+        """Record a framework's copy of a response, unless the response itself has been read."""
+        answers = self._accumulator.answers if self._accumulator else ()
+        if not (answers and answers[-1].hooked and answers[-1].usage):
+            self._take(response, None)
+
     def _note_chunk(self) -> None:
         """A chunk has arrived, of a stream that an adapter will give us whole."""
         if self._is_open():
@@ -182,7 +188,9 @@ class Model(Scope):
         if self._accumulator is None or error is not None:
             Scope._end(self, error)
             return
-        readers = self._accumulator.open_readers()
+        if not (readers := self._accumulator.open_readers()):
+            self._end(None)
+            return
         wanted = any(self._handed_on or not reader.first_at for reader in readers)
         peeked = any(not reader.has_finish_reason() for reader in readers)
         if wanted or (peeked and open_streams.has_agent(self)):
@@ -283,4 +291,5 @@ class Model(Scope):
             others = filter(None, (*self._turn.other_spans, self._other))
             if any(other.will_report(self, call) for other in others):
                 return True
-        return any(key in counting.reported_outside for key in call.ids)
+        outside = counting.reported_outside
+        return bool(outside) and any(key in outside for key in call.ids)

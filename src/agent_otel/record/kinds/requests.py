@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,6 +12,7 @@ from agent_otel.record.context import Activation
 from agent_otel.record.guard import report
 from agent_otel.record.kinds.model_calls import Model
 from agent_otel.record.kinds.tools import other_librarys_call
+from agent_otel.record.scope import OPEN
 from agent_otel.record.usage import counting, streams
 
 _sending: ContextVar[Request | None] = ContextVar("agent_otel_request", default=None)
@@ -30,7 +30,7 @@ class Request:
     It records nothing within another request, since one SDK may call another.
     """
 
-    __slots__ = ("_about", "_activation", "_is_own", "_token", "call")
+    __slots__ = ("_about", "_activation", "_is_own", "call")
 
     def __init__(
         self,
@@ -91,7 +91,8 @@ class Request:
         if call._recorder.captures_all and operation != "embeddings":
             call.input(messages, given)
         activation.enter(caller)
-        self._activation, self._token, self.call = activation, _sending.set(self), call
+        self._activation, self.call = activation, call
+        _sending.set(self)
 
     def answered(self, value: Any) -> Any:
         """Read the response, or watch the stream, and give what the SDK is to return."""
@@ -108,11 +109,12 @@ class Request:
         if call is None:
             return
         self._activation.leave()
-        with suppress(ValueError):  # A coroutine that is collected leaves in another context.
-            _sending.reset(self._token)
+        if _sending.get() is self:  # A coroutine that is collected leaves in another context.
+            _sending.set(None)
         if self._is_own:
             call._left(error)
-            call._hold_weakly()
+            if call._state == OPEN:
+                call._hold_weakly()
         elif error is not None:
             call._reading().broke = error
 

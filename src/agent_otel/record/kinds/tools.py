@@ -14,6 +14,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import format_span_id, get_current_span
 
 from agent_otel import conventions as names
+from agent_otel.journal import records
 from agent_otel.journal.records import STATUS_ERROR, STATUS_UNSET
 from agent_otel.privacy.cleaner import shape
 from agent_otel.record import audit_events, checks
@@ -22,9 +23,11 @@ from agent_otel.record.context import ACTIVATION, SPAN, Activation, activation_o
 from agent_otel.record.guard import report, wrong
 from agent_otel.record.kinds.arguments import by_name, of_call, shapes, stored_fields
 from agent_otel.record.otel.api_span import ApiSpan
+from agent_otel.record.propagation import carriers
 from agent_otel.record.scope import ENDED, OPEN, Scope, recording
 from agent_otel.record.usage import counting
 from agent_otel.semantics import errors
+from agent_otel.semantics.calls import same_tool_call
 from agent_otel.semantics.repeats import CALLERS, LastCall, fingerprint
 
 if TYPE_CHECKING:
@@ -160,10 +163,8 @@ class Tool(_Runs):
         return Activation(self, get_current_span(ambient), ambient)
 
     def _is_the_call(self, name: object, call_id: object) -> bool:
-        get = self._record.attributes.get
-        if call_id is not None and get(names.TOOL_CALL_ID):
-            return bool(self._clean.name(call_id) == get(names.TOOL_CALL_ID))
-        return name is None or self._clean.name(name) == get(names.TOOL_NAME)
+        given = (each if each is None else self._clean.name(each) for each in (name, call_id))
+        return same_tool_call(*given, *map(self._record.attributes.get, _CALL))
 
     def _add_to(self, call: Tool | OtherSpan, handle: Tool) -> None:
         """Become a second handle on the span of `handle`, which stays the framework's to end."""
@@ -328,10 +329,22 @@ class Hook(Scope):
         self._title(names.NAME, name)
 
 
+def _handle_on(other: OtherSpan) -> Tool:
+    if other.handle is None:
+        handle = other.handle = Tool((), {}, OPEN)
+        handle._recorder, handle._clean = other.recorder, other.recorder.clean
+        handle._turn, handle._parent, handle._other = other.turn, other.scope, other
+        handle._ref = carriers.of_span_context(other.span.context)  # type: ignore[assignment]
+        handle._span, handle._adds_to = other.span, other
+        handle._record = records.Span(other.trace_id, other.span_id, None, "", 0, {}, end=0)
+        handle._describe(*other.tool_call())
+    return other.handle
+
+
 def _nearest_tool(around: list[Any]) -> Tool | None:
     for holder in around:
         if holder._KIND == "tool":
-            return holder if isinstance(holder, Tool) else holder.handle()
+            return holder if isinstance(holder, Tool) else _handle_on(holder)
         if holder._KIND in ("subagent", "interaction", "agent"):
             break
     return None

@@ -11,14 +11,12 @@ from opentelemetry.context import Context
 from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.record import clock, context, exceptions, runtime
-from agent_otel.record.kinds.tools import Tool
 from agent_otel.record.otel import host
 from agent_otel.record.propagation import carriers, stdlib
-from agent_otel.record.scope import ENDED, OPEN, Scope
 from agent_otel.record.turn import TurnState, is_wrapper
 from agent_otel.record.usage import counting
 from agent_otel.semantics import dialects, errors
-from agent_otel.semantics.calls import Call, same_calls
+from agent_otel.semantics.calls import Call, same_calls, same_tool_call
 from agent_otel.semantics.coerce import identifier
 from agent_otel.semantics.repeats import CALLERS, LastCall
 from agent_otel.semantics.usage import NO_USAGE, usage_attributes
@@ -27,7 +25,9 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan, Span
 
     from agent_otel.record.kinds.model_calls import Model
+    from agent_otel.record.kinds.tools import Tool
     from agent_otel.record.runtime import Recorder
+    from agent_otel.record.scope import Scope
 
 
 class OtherSpan:
@@ -58,7 +58,8 @@ class OtherSpan:
         # The fingerprint of a tool's arguments, if the harness gave them.
         self.arguments: object = None
         self.waiting_calls: list[str] = []
-        self._handle: Tool | None = None
+        # What the harness says of a tool call goes into this one's record, which ours takes in.
+        self.handle: Tool | None = None
         self._totals: list[Any] | None = None
         self._calls: dict[Call, None] | None = None
         self._call: Call | None = None
@@ -93,20 +94,14 @@ class OtherSpan:
         call = Call(self.span_id, usage, ids, span.instrumentation_scope, trace_id=self.trace_id)
         return dialects.kind_of(span.name, attributes, keys, failed=not span.status.is_ok), call
 
-    def handle(self) -> Tool:
-        """What the harness says of this tool call goes into a record that ours takes in later."""
-        if self._handle is None:
-            attributes = dict(self.span.attributes or {})
-            keys = dialects.keys_among(tuple(attributes))
-            handle = self._handle = Tool((), {}, OPEN)
-            handle._recorder, handle._clean = self.recorder, self.recorder.clean
-            handle._turn, handle._parent, handle._other = self.turn, self.scope, self
-            handle._ref = carriers.of_span_context(self.span.context)  # type: ignore[assignment]
-            handle._span, handle._adds_to = self.span, self
-            handle._record = records.Span(self.trace_id, self.span_id, None, "", 0, {}, end=0)
-            name = dialects.tool_name(self.span.name, attributes, keys)
-            handle._describe(name, attributes.get(keys.call_id))
-        return self._handle
+    def tool_call(self) -> tuple[str | None, object]:
+        """The tool's name and the call's id, if it is one."""
+        attributes = dict(self.span.attributes or {})
+        keys = dialects.keys_among(tuple(attributes))
+        return dialects.tool_name(self.span.name, attributes, keys), attributes.get(keys.call_id)
+
+    def _is_the_call(self, name: object, call_id: object) -> bool:
+        return same_tool_call(name, call_id, *self.tool_call())
 
     def will_report(self, model: Model, call: Call) -> bool:
         """Whether this span, once it ends, is likely to hold the usage of one of ours."""
@@ -157,8 +152,9 @@ class OtherSpan:
     def _settle_tool(self, record: records.Span, attributes: dict[str, Any]) -> None:
         keys = dialects.keys_among(tuple(attributes))
         record.attributes.update(dialects.held_back(attributes))
-        if (handle := self._handle) is not None:
-            handle._state, said = ENDED, handle._record
+        if (handle := self.handle) is not None:
+            handle._end(None)
+            said = handle._record
             for key in (names.TOOL_NAME, names.TOOL_CALL_ID):  # They are the library's text.
                 said.attributes.pop(key, None)
             record.attributes.update({**(handle._extra or {}), **said.attributes})
@@ -171,14 +167,11 @@ class OtherSpan:
             record.status = records.STATUS_UNSET  # Some frameworks make an error of either.
             record.attributes.pop(names.ERROR_TYPE, None)
             record.attributes.pop(names.ERROR_CLASS, None)
-        name = dialects.tool_name(self.span.name, attributes, keys)
-        call_id, library = attributes.get(keys.call_id), self.span.instrumentation_scope
+        (name, call_id), library = self.tool_call(), self.span.instrumentation_scope
         around = counting.enclosing(self.parent, self.scope)
         caller: Any = next((each for each in around if each._KIND in CALLERS), None)
-        if caller is not None and caller._KIND == "tool":
-            outer = caller if isinstance(caller, Tool) else caller.handle()
-            if outer._is_the_call(name, call_id):
-                return
+        if caller is not None and caller._KIND == "tool" and caller._is_the_call(name, call_id):
+            return
         arguments = self.arguments or dialects.tool_arguments(attributes, keys)
         if caller is not None and get(names.OUTCOME) != "suspended":
             caller._last_call = caller._last_call or LastCall()

@@ -20,26 +20,27 @@ from agent_otel.semantics import errors, providers
 if TYPE_CHECKING:
     from agent_otel.record.kinds.model_calls import Model
 
+_KEYS = {**names.USAGE, "cost_usd": names.COST}
 _SNAPSHOT = "current_message_snapshot"
 
 
 class Reader:
     """Reads one sequence of chunks or responses into answers."""
 
+    answer: ResponseParser | None = None
+    streamed = False
+    # How often the SDK sent the request again, as its raw response says.
+    retries: int | None = None
+    # Whether more may come.
+    open = False
+    first_at = last_at = 0
+    _unwraps = False
+    _helpers: tuple[Any, ...] = ()
+    _is_plain: Callable[[Any], bool] | None = None
+
     def __init__(self, accumulator: Accumulator, *, hooked: bool = False) -> None:
-        self.hooked = hooked
-        self._answers = accumulator.answers
+        self.hooked, self._answers = hooked, accumulator.answers
         self._keeps_text, self._offset = accumulator.keeps_text, accumulator.offset
-        self._helpers: list[Any] = []
-        self.answer: ResponseParser | None = None
-        self.streamed = False
-        # How often the SDK sent the request again, as its raw response says.
-        self.retries: int | None = None
-        self._unwraps = False
-        # Whether more may come.
-        self.open = False
-        self.first_at = self.last_at = 0
-        self._is_plain: Callable[[Any], bool] | None = None
 
     def chunk(self, chunk: Any) -> None:
         self.last_at = now = steady() + self._offset
@@ -81,7 +82,7 @@ class Reader:
     def note_helper(self, stream: Any) -> None:
         """Anthropic's stream helper can be read past us, but keeps the message so far."""
         if type(stream) is not str and hasattr(type(stream), _SNAPSHOT):
-            self._helpers.append(stream)
+            self._helpers += (stream,)
 
     def catch_up(self) -> None:
         for helper in self._helpers:
@@ -95,15 +96,18 @@ class Reader:
 
 
 class Accumulator:
+    # The exception that the latest request or stream ended with.
+    broke: BaseException | None = None
+    # How often the SDK has said that it sends a request again.
+    retries = 0
+    # False if a whole response has been read since `count`.
+    is_counted = True
+
     def __init__(self, keeps_text: bool, offset: int) -> None:
         self.keeps_text, self.offset = keeps_text, offset
         self.answers: list[ResponseParser] = []
         # The first takes what `record()` is given and what a decorated generator yields.
         self.readers = [Reader(self)]
-        # The exception that the latest stream ended with.
-        self.broke: BaseException | None = None
-        # How often the SDK has said that it sends a request again.
-        self.retries = 0
         self._counted: Counts = {}
 
     def open_readers(self) -> list[Reader]:
@@ -114,38 +118,49 @@ class Accumulator:
 
     def count(self, call: Model) -> None:
         """Set the counts that have changed, so that a `usage()` in between keeps its say."""
-        counts = self._counts()
+        counts, before, attributes = self._counts(), self._counted.get, call._record.attributes
         for field, amount in counts.items():
-            if amount != self._counted.get(field):
-                call._set(names.USAGE.get(field, names.COST), amount)
-        self._counted = counts
+            if amount is not None and amount != before(field):
+                attributes[_KEYS[field]] = amount
+        self._counted, self.is_counted = counts, True
 
     def counts_if_grown(self) -> Counts:
         """All the counts, if more has been read since they were last taken."""
         before, self._counted = self._counted, self._counts()
-        return {} if self._counted == before else self._counted
+        return (
+            {}
+            if self._counted == before
+            else {f: n for f, n in self._counted.items() if n is not None}
+        )
 
     def conclude(self, call: Model) -> None:
         """Put all the rest on the span, which is ending."""
         record = call._record
-        if len(self.readers) > 1 or self.readers[0].streamed:  # `record()` counts as it goes.
+        first = self.readers[0]
+        raw_retries = first.retries or 0
+        if len(self.readers) > 1 or first.streamed:
+            self._conclude_streams(call)
+            raw_retries = sum(reader.retries or 0 for reader in self.readers if not reader.hooked)
+        elif not self.is_counted:  # `record()` counts as it goes.
             self.count(call)
-        if streams := [reader for reader in self.readers if reader.streamed]:
-            call._set(names.REQUEST_STREAM, True)
-            if firsts := [reader.first_at for reader in streams if reader.first_at]:
-                call._set(names.TIME_TO_FIRST_CHUNK, max(0, min(firsts) - record.start) / 1e9)
         broke, self.broke = self.broke, None
         if broke is not None and names.OUTCOME not in record.attributes:
             call._interrupted(broke)
         answers = self._distinct()
         for answer in answers.values():
             _describe(call, answer)
-        raw_retries = sum([reader.retries or 0 for reader in self.readers if not reader.hooked])
-        _add_up(call, answers.values(), max(self.retries, raw_retries))
+        _add_up(call, answers.values(), self.retries or raw_retries)
         if self.answers and (error := self.answers[-1].error) and record.status != STATUS_ERROR:
             call._fail(error, errors.error_class(error))
         if self.keeps_text and (said := [m for a in answers.values() for m in messages.replies(a)]):
             call._replied(said)
+
+    def _conclude_streams(self, call: Model) -> None:
+        self.count(call)
+        if streams := [reader for reader in self.readers if reader.streamed]:
+            call._set(names.REQUEST_STREAM, True)
+            if firsts := [reader.first_at for reader in streams if reader.first_at]:
+                call._set(names.TIME_TO_FIRST_CHUNK, max(0, min(firsts) - call._record.start) / 1e9)
 
     def _distinct(self) -> dict[Any, ResponseParser]:
         """The last reading of each response."""
@@ -171,7 +186,7 @@ class Accumulator:
         for reader in self.readers:
             reader.catch_up()
         if len(self.answers) == 1:
-            return {field: n for field, n in self.answers[0].counts().items() if n is not None}
+            return self.answers[0].counts()
         by_response: dict[Any, Counts] = {}
         for key, answer in self._readings():
             known = {field: n for field, n in answer.counts().items() if n is not None}
@@ -191,19 +206,28 @@ def _add_up(call: Model, answers: Collection[ResponseParser], retries: int) -> N
         stated_retries += answer.retries or 0
         if answer.hides_tool_calls:
             call._set(names.TOOL_CALLS_HIDDEN, True)
-    call._set(names.TOOL_CALLS_REQUESTED, requested or None)
-    call._set(names.CACHE_WRITE_1H, one_hour or None)
-    call._set(names.RETRIES, max(retries, stated_retries) or None)
-    call._set(names.SUMMED, len(answers) > 1 or None)
+    attributes = call._record.attributes
+    if requested:
+        attributes[names.TOOL_CALLS_REQUESTED] = requested
+    if one_hour:
+        attributes[names.CACHE_WRITE_1H] = one_hour
+    if retries or stated_retries:
+        attributes[names.RETRIES] = retries or stated_retries
+    if len(answers) > 1:
+        attributes[names.SUMMED] = True
 
 
 def _describe(call: Model, answer: ResponseParser) -> None:
     attributes = call._record.attributes
-    call._label(names.RESPONSE_ID, answer.id)
-    call._label(names.RESPONSE_MODEL, answer.model)
-    reasons = (label(reason) for _, reason in sorted(answer.finish_reasons.items()))
-    call._labels(names.FINISH_REASONS, [reason for reason in reasons if reason])
-    call._elsewhere |= answer.will_be_traced()
+    name = call._clean.name
+    if answer.id is not None:
+        attributes[names.RESPONSE_ID] = name(answer.id)
+    if answer.model is not None:
+        attributes[names.RESPONSE_MODEL] = name(answer.model)
+    if reasons := [name(why) for _, why in sorted(answer.finish_reasons.items()) if label(why)]:
+        attributes[names.FINISH_REASONS] = reasons[: call._recorder.settings.attribute_count_limit]
+    if answer.relayed:
+        call._elsewhere |= answer.will_be_traced()
     if names.PROVIDER not in attributes:
         call._label(names.PROVIDER, answer.provider or _prefix(answer, attributes))
     if answer.operation or names.REQUEST_MODEL not in attributes:

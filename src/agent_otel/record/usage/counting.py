@@ -76,7 +76,7 @@ def count_call(
                 above.append(holder)
                 nested += filter(None, [holder._call])
         adds, same = call.usage, []
-        if nested or call.ids:
+        if nested or not by_id.keys().isdisjoint(call.ids):
             same = same_calls(call, nested, [by_id[key] for key in call.ids if key in by_id])
         for each in same:
             each.also_by += (call.library,)
@@ -91,7 +91,8 @@ def count_call(
             holder._calls = _remember(holder._calls or {}, dict.fromkeys(same or [call]))
         if call.ids:
             _remember(by_id, {key: span._call for key in call.ids if key not in by_id})
-        _add(around, (*astuple(adds), 0 if same else 1))
+        if around:
+            _add(around, (*astuple(adds), 0 if same else 1))
     return adds, same
 
 

@@ -12,6 +12,7 @@ Counts = dict[str, Any]
 Fields = Callable[[str], Any]
 
 _NO_FIELDS: dict[str, Any] = {}
+_nothing: Fields = _NO_FIELDS.get
 
 
 class ToolCall(NamedTuple):
@@ -33,18 +34,18 @@ class ResponseParser:
     # How often the SDK sent the request again, where the response says so.
     retries: int | None = None
     hides_tool_calls = False
+    id: str | None = None
+    model: str | None = None
+    error: str | None = None
+    usage: Any = None
 
     def __init__(self, keeps_text: bool) -> None:
         self.keeps_text = keeps_text
-        self.id: str | None = None
-        self.model: str | None = None
-        self.error: str | None = None
         # Both are by the index of the choice.
         self.finish_reasons: dict[int, Any] = {}
         self.text: dict[int, list[str]] = {}
         # Those of the first choice, by their place in it.
         self.tool_calls: dict[Any, ToolCall] = {}
-        self.usage: Any = None
 
     def read(self, part: Any) -> bool:
         """Take in a response or a chunk. False, with nothing read, if it is another response's."""
@@ -126,16 +127,18 @@ def tool_call_in(block: Fields) -> tuple[Any, Any, Any] | None:
 
 
 def fields(value: Any) -> Fields:
-    kind = type(value)
-    if kind is dict:
-        return value.get  # type: ignore[no-any-return]
-    if value is None or kind is str:
-        return _NO_FIELDS.get
+    if value is None:
+        return _nothing
+    if type(value) is dict:
+        return value.get
     # Asking a Pydantic model for a field that it lacks costs more than all else done for a chunk.
     extra = getattr(value, "__pydantic_extra__", _NO_FIELDS)
-    if extra is not _NO_FIELDS:
-        declared = value.__dict__
-        return (declared | extra if declared and extra else extra or declared).get
+    if not extra and extra is not _NO_FIELDS:
+        return value.__dict__.get  # type: ignore[no-any-return]
+    if extra:
+        return (value.__dict__ | extra).get  # type: ignore[no-any-return]
+    if type(value) is str:
+        return _nothing
     if isinstance(value, Mapping):
         return value.get
     return lambda name: getattr(value, name, None)
@@ -152,9 +155,12 @@ def price(value: Any) -> float | None:
 
 def reported_cost(usage: Fields) -> float | None:
     """In dollars, from a response's usage."""
-    if (ticks := price(usage("cost_in_usd_ticks"))) is not None:  # xAI's.
-        return ticks / 1e10
-    cost = price(usage("cost"))
+    ticks, cost = usage("cost_in_usd_ticks"), usage("cost")
+    if ticks is None and cost is None:
+        return None
+    if (ticks := price(ticks)) is not None:  # xAI's.
+        return float(ticks / 1e10)
+    cost = price(cost)
     if usage("is_byok") is not True:
         return cost
     # With the user's own key, OpenRouter's `cost` is only its fee.

@@ -34,9 +34,8 @@ _DRAINING = (
 class PendingResponse:
     """One response on its way. Only proxies hold it, so it goes when the harness drops them."""
 
-    def __init__(self, call: Model, accumulator: Accumulator, *, hooked: bool = False) -> None:
-        self.call, self.accumulator = call, accumulator
-        self.reader = Reader(accumulator, hooked=hooked)
+    def __init__(self, call: Model, accumulator: Accumulator, reader: Reader) -> None:
+        self.call, self.accumulator, self.reader = call, accumulator, reader
         self.reader.open = True
         accumulator.readers.append(self.reader)
 
@@ -96,8 +95,10 @@ class PendingResponse:
 
 def read(reader: Reader, value: Any) -> bool:
     """Read a response that has arrived in full. False if `value` is none."""
-    if not _is_raw(value):
+    if type(value) is dict:
         return _stream_key(value) is None and reader.whole(value)
+    if not _is_raw(value):
+        return reader.whole(value)
     response = value.http_response
     if arrived := response.is_closed and "json" in response.headers.get("content-type", ""):
         reader.whole(response.json())
@@ -313,7 +314,7 @@ def take(call: Model, accumulator: Accumulator, value: Any, step: str | None) ->
         # The function wrapped its stream itself, and returned it or something that holds it.
         call._handed_on = True
     elif is_pending(value) or (step == "stream()" and may_stream(value)):
-        return PendingResponse(call, accumulator).wrap(value)
+        return PendingResponse(call, accumulator, Reader(accumulator)).wrap(value)
     elif step and value is not None and not call._requests:
         say_no_usage(f"the {type(value).__name__} given to {step}")
     return value
@@ -321,8 +322,12 @@ def take(call: Model, accumulator: Accumulator, value: Any, step: str | None) ->
 
 def take_from_sdk(call: Model, accumulator: Accumulator, value: Any) -> Any:
     """As `take`, for what an SDK is about to return from one request."""
-    pending = PendingResponse(call, accumulator, hooked=True)
-    return pending.follow(value)
+    reader = Reader(accumulator, hooked=True)
+    if read(reader, value):
+        accumulator.broke, accumulator.is_counted = None, False
+    elif is_pending(value):
+        return PendingResponse(call, accumulator, reader).wrap(value)
+    return value
 
 
 @functools.lru_cache(maxsize=64)

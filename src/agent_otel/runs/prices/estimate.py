@@ -29,7 +29,7 @@ def add(turns: Iterable[Turn], *, everything: bool = False) -> None:
                 tiers = prices.of(span.provider, span.model, span.requested_model, span.start)
                 span.estimated_cost_usd = _cost(span, usage, tiers)
                 if span.estimated_cost_usd is None:
-                    unpriced.add(span.model or "(model not named)")
+                    unpriced.add(span.model or "(unnamed model)")
         turn.unpriced = unpriced
 
 

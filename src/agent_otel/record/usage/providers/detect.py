@@ -14,8 +14,9 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
     if type(value) is str:
         return None
     get = fields(value)
-    kind, usage = get("type"), fields(get("usage"))
-    if type(kind) is str:
+    if type(get("choices")) is list:
+        return _chat_of(value)
+    if type(kind := get("type")) is str:
         if kind.startswith("response."):
             return openai.Responses
         if kind in _MESSAGES_TYPES or (kind == "message" and get("id")):
@@ -24,14 +25,14 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
             return inner
         if kind in ("ai", "AIMessageChunk"):
             return frameworks.FrameworkMessage
+    usage = fields(get("usage"))
     if get("kind") == "response" and get("parts") is not None:
         return frameworks.PydanticResponse
     if type(fields(get("data"))("choices")) is list:  # Mistral's stream wraps each chunk.
         return openai.Chat
     # LiteLLM repeats Anthropic's cache names beside a `prompt_tokens` that includes them.
-    if type(get("choices")) is list or _has(usage, "prompt_tokens", "completion_tokens"):
-        is_litellm = type(value).__module__.startswith("litellm.")
-        return openai.LiteLLM if is_litellm else openai.Chat
+    if _has(usage, "prompt_tokens", "completion_tokens"):
+        return _chat_of(value)
     if get("object") == "response" or _has(fields(usage("input_tokens_details")), "cached_tokens"):
         return openai.Responses
     if _has(usage, "input_tokens", "output_tokens"):
@@ -54,6 +55,10 @@ def shape_of(value: Any) -> type[ResponseParser] | None:
     if _has(get, "eval_count", "prompt_eval_count") or (type(get("done")) is bool and get("model")):
         return native.Ollama
     return frameworks.FrameworkMessage if frameworks.usage_in(get) else None
+
+
+def _chat_of(value: Any) -> type[ResponseParser]:
+    return openai.LiteLLM if type(value).__module__.startswith("litellm.") else openai.Chat
 
 
 def _has(get: Any, *names: str) -> bool:

@@ -42,9 +42,9 @@ class Chat(ResponseParser):
         if (error := get("error")) or "error" in self.finish_reasons.values():
             code = fields(error)("code")
             self.error = text(code) or self.error or "_OTHER"
-        if (usage := get("usage") or fields(get("x_groq"))("usage")) is not None:
+        if (usage := get("usage")) is not None or (usage := fields(get("x_groq"))("usage")):
             self.usage = usage
-        if self.finish_reasons or usage is not None:
+        if self.relayed and (self.finish_reasons or usage is not None):
             self._note(part)
         return True
 
@@ -57,9 +57,11 @@ class Chat(ResponseParser):
             if whole:
                 self.text.pop(index, None)
             self._say(message("content") or choice("text"), index)
-        for place, call in enumerate(
-            map(fields, items(message("tool_calls")) if not index else ())
-        ):
+        if not index and (calls := message("tool_calls")):
+            self._read_tool_calls(calls, whole)
+
+    def _read_tool_calls(self, calls: Any, whole: bool) -> None:
+        for place, call in enumerate(map(fields, items(calls))):
             function = fields(call("function") or call("custom"))
             arguments = function("arguments") or function("input")
             if whole:
@@ -91,7 +93,7 @@ class Chat(ResponseParser):
 
     @staticmethod
     def _is_whole(choices: Any) -> bool:
-        return any(fields(choice)("delta") is None for choice in items(choices)[:1])
+        return bool(items(choices)) and fields(choices[0])("delta") is None
 
     def counts(self) -> Counts:
         return self._counts(self.usage)
