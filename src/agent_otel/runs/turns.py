@@ -46,8 +46,11 @@ def group(spans: Iterable[Span]) -> tuple[list[Turn], list[Span]]:
         for found in groups:
             if found.head or _is_work(found, alone=alone):
                 turns.append(_turn(found))
-            else:
-                loose += found.spans
+                continue
+            for span in found.spans:
+                if _repeats_another_turns(span, found):
+                    span.kind = "detail"
+            loose += found.spans
     return turns, loose
 
 
