@@ -16,10 +16,11 @@ from benchmarks.environments import sdk_python_for
 from benchmarks.sink import Sink
 from benchmarks.tables import print_table
 
-OURS = "agent-otel"
+OURS, FLOOR = "agent-otel", "empty span"
 # The libraries, and the SDKs that each can trace.
 LIBRARIES = {
     OURS: ("openai", "anthropic", "langgraph"),
+    FLOOR: ("openai", "anthropic"),
     "util-genai": ("openai", "anthropic", "langgraph"),
     "openinference": ("openai", "anthropic", "langgraph"),
     "openllmetry": ("openai", "anthropic", "langgraph"),
@@ -71,7 +72,7 @@ def added(python, library, sdk, workload, size):
     """Microseconds a call: the median on the calling thread, and all of the other threads'."""
     with Sink() as sink, tempfile.TemporaryDirectory() as home:
         pair = [
-            Worker(python, name, sdk, workload, sink, home, library != OURS)
+            Worker(python, name, sdk, workload, sink, home, library not in (OURS, FLOOR))
             for name in (library, "none")
         ]
         warm_up = sum(worker.ask("ready") for worker in pair) // 2
@@ -100,7 +101,7 @@ def start_up_ms(python, rounds):
 
 def main(quick=False, only=None):
     names = only or ([OURS, "util-genai"] if quick else list(LIBRARIES))
-    pythons = {name: sdk_python_for(name) for name in names}
+    pythons = {name: sdk_python_for(OURS if name == FLOOR else name) for name in names}
     figures, untraced = {}, {}
     for _ in range(1 if quick else 5):
         for sdk, workload, size in WORKLOADS:
@@ -114,7 +115,8 @@ def main(quick=False, only=None):
     rows = []
     for sdk, workload, _ in WORKLOADS:
         each = [median.get((name, sdk, workload)) for name in names]
-        ratio = each[0] / min(filter(None, each[1:])) if any(each[1:]) else None
+        peers = [median.get((name, sdk, workload)) for name in names if name not in (OURS, FLOOR)]
+        ratio = each[0] / min(filter(None, peers)) if any(peers) else None
         met = ratio and ("yes" if ratio <= GOAL else "no")
         rows.append(
             [f"{sdk}, {workload}", statistics.median(untraced[sdk, workload]), *each, ratio, met]

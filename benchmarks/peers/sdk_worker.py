@@ -83,6 +83,10 @@ def instrumented():
     """Set the library up. Return what flushes it, and the callbacks that LangChain needs."""
     if LIBRARY == "none":
         return lambda: None, []
+    if LIBRARY == "empty span":
+        from agent_otel import agent_trace
+
+        return lambda: agent_trace.flush(60), []
     if LIBRARY == "agent-otel":
         import agent_otel
 
@@ -126,10 +130,23 @@ def instrumented():
     return provider.force_flush, []
 
 
+def in_an_empty_span(call):
+    """The least that we could cost: one span around the call, which reads nothing of it."""
+    from agent_otel import agent_trace
+
+    def traced():
+        with agent_trace.model("model-2027", "openai"):
+            call()
+
+    return traced
+
+
 def main():
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     flush, callbacks = instrumented()
     call = graph_turn(callbacks) if SDK == "langgraph" else sdk_call()
+    if LIBRARY == "empty span":
+        call = in_an_empty_span(call)
     for line in sys.stdin:
         if line == "ready\n":
             for _ in range(WARM_UP):
