@@ -35,8 +35,11 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SourceError as error:
-            say(safe(error))
-            ctx.exit(2)
+            message = safe(error)
+        except MemoryError:  # What filled the memory is held until this block is left.
+            message = "out of memory. Select fewer turns, with an id or --since."
+        say(message)
+        ctx.exit(2)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

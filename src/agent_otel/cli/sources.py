@@ -18,7 +18,7 @@ from agent_otel.settings import loading
 from agent_otel.settings.paths import all_folders
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_FILE_ENDINGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz")
+_FILE_ENDINGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz", ".zst", ".pb")
 
 sources_argument = click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 all_option = click.option(

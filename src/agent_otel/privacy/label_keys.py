@@ -68,6 +68,7 @@ DIALECTS: Final = _under(
         "gcp.vertex.agent": "event_id invocation_id session_id",
         "gen_ai": "agent.call.id agent.tools event.end_time event.start_time"
         " request.reasoning.level skill.name task.id tool.status transfer.target.name",
+        "embedding": "model_name",
         "input": "mime_type",
         "langfuse": "environment observation.level observation.model.name observation.type release",
         "langsmith": "span.kind",

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
+from agent_otel.notices import counted
 from agent_otel.privacy import classify
 from agent_otel.privacy.cleaner import Cleaner
 from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
 from agent_otel.runs import columns, facts, findings, observed, turns, wrappers
-from agent_otel.runs.formats import registry
+from agent_otel.runs.formats import registry, two_accounts
 from agent_otel.runs.formats.journal import JournalReader
 from agent_otel.runs.formats.stream import Streams
 from agent_otel.runs.spans import Origin, Run, Span
@@ -51,8 +52,8 @@ class RunBuilder:
         self.log_prefixes = registry.LOG_PREFIXES
         self.journal = JournalReader(self)
         # Spans are listed as they open, so that those with no times keep the stream's order.
-        readers = (client.reader for client in registry.CLIENTS.values())
-        self.streams = Streams(readers, self.trim_streamed, self.spans.append)
+        self.streams = Streams(registry.READERS, self.trim_streamed, self.spans.append)
+        self._digests: set[int] = set()
         self._origins: dict[bytes, Origin] = {}
 
     def origin(self, base: Origin, resource: Attributes, scope: tuple[str, str] | None) -> Origin:
@@ -65,6 +66,12 @@ class RunBuilder:
             client = registry.client_of(resource)
             self._origins[key] = replace(base, resource=resource, scope=scope, client=client)
         return self._origins[key]
+
+    def is_first(self, digest: int) -> bool:
+        """False if an earlier file had something with this digest."""
+        size = len(self._digests)
+        self._digests.add(digest)
+        return len(self._digests) > size
 
     def add(self, span: Span, *, screened: bool = False) -> None:
         """Take a span as it was read. `screened` says that its content is already apart."""
@@ -138,7 +145,14 @@ class RunBuilder:
     def build(self) -> Run:
         """Group all that was found into turns."""
         self.journal.finish()
-        found, loose = turns.group(self.spans)
+        for client in registry.CLIENTS.values():
+            if client.regroup:
+                self.spans += [*map(self.trim, client.regroup(self.logs, self.spans))]
+        found, loose = turns.without_housekeeping(*turns.group(self.spans))
+        if twice := two_accounts.repeated(found):
+            found = [turn for turn in found if turn not in twice]
+            amount = counted(len(twice), "turn")
+            self.notices.append(f"left out the telemetry of {amount} that a stream has too.")
         for spans in self.apart:
             more, outside = turns.group(spans)
             found += map(turns.with_stated_review, more)

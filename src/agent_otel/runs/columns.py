@@ -9,7 +9,7 @@ from agent_otel import conventions as names
 from agent_otel.journal.records import Attributes
 from agent_otel.runs.formats.base import Client
 from agent_otel.runs.spans import Span
-from agent_otel.semantics import dialects
+from agent_otel.semantics import dialects, json_attributes
 from agent_otel.semantics.coerce import count, identifier, integer, text
 from agent_otel.semantics.errors import exit_type
 from agent_otel.semantics.usage import (
@@ -65,13 +65,20 @@ def interpret(span: Span, client: Client | None) -> None:
     """Fill the columns of a span that does not state `agent_otel.kind`."""
     attributes = span.attributes
     get = attributes.get
-    keys = dialects.keys_among(tuple(attributes), client.usage_keys if client else ())
+    more_keys = client.usage_keys if client else ()
+    keys = dialects.keys_among(tuple(attributes), more_keys)
+    if keys.has_json:
+        attributes.update(json_attributes.read(attributes))
+        keys = dialects.keys_among(tuple(attributes), more_keys)
     if names.PROMPT_ID in attributes:
         span.prompt_id = text(attributes[names.PROMPT_ID])
     if session_id := get(names.SESSION_ID) or get(names.CONVERSATION_ID):
         span.session_id = text(session_id)
     if keys.usage:
-        span.usage = dialects.usage_in(attributes, keys.usage)
+        # What our own recorder has sent on, it has put right already.
+        is_raw = span.origin.resource.get("telemetry.sdk.name") != "agent-otel"
+        library = span.origin.scope[0] if span.origin.scope and is_raw else ""
+        span.usage = dialects.usage_in(attributes, keys.usage, library)
     if not _DUPLICATE_KEYS.isdisjoint(attributes):
         span.usage, span.reported_twice = usage_of(attributes), True
     if names.EXIT_CODE in attributes:
@@ -84,6 +91,8 @@ def interpret(span: Span, client: Client | None) -> None:
         span.attributes = {key: value for key, value in attributes.items() if value is not None}
 
     kind = span.kind
+    if kind == "detail" and get("logfire.span_type") == "pending_span":
+        span.usage = None
     if kind == "model" or span.usage:
         span.model = text(get(keys.model))
         span.provider = text(get(keys.provider))
@@ -102,15 +111,31 @@ def interpret(span: Span, client: Client | None) -> None:
             span.permission = text(attributes.get(names.PERMISSION_DECISION))
             span.permission_by = text(attributes.get(names.PERMISSION_BY))
             span.outcome = text(attributes.get(names.OUTCOME))
+        span.exit_code = integer(get(keys.exit_code))
         if span.permission == "deny" or span.outcome == "suspended":
             span.status = "ok"
-        elif "error" in (get("gen_ai.tool.status"), get("tool.status")) or get(names.ERROR_TYPE):
+        elif dialects.tool_failed(attributes, keys, span.events):
             span.status = "error"
     elif kind == "agent":
         span.label = text(get(keys.agent))
         span.outcome = span.outcome or text(get(names.OUTCOME))
     elif kind == "step":
         span.label = span.name
+    if kind in ("model", "tool") and (names.OUTCOME in attributes or span.status == "error"):
+        _read_cancellation(span)
+
+
+def _read_cancellation(span: Span) -> None:
+    """Most libraries give an error status to a call that was cancelled."""
+    cause = _exception(span) or span.attributes.get(names.ERROR_TYPE)
+    is_cancelled = str(cause).rpartition(".")[2] in ("CancelledError", "KeyboardInterrupt")
+    if is_cancelled or span.attributes.get(names.OUTCOME) == "cancelled":
+        span.status, span.outcome = "ok", "cancelled"
+
+
+def _exception(span: Span) -> str | None:
+    raised = (event for event in reversed(span.events) if event.name == names.EVENT_EXCEPTION)
+    return next((text(each.attributes.get(names.EXCEPTION_TYPE)) for each in raised), None)
 
 
 def _read_call(span: Span) -> None:
@@ -123,10 +148,7 @@ def _read_call(span: Span) -> None:
 
 def read_failure(span: Span) -> None:
     """Give a failed span of any source the error type that our recorder would."""
-    raised = (event for event in reversed(span.events) if event.name == names.EVENT_EXCEPTION)
-    span.exception = next(
-        (text(each.attributes.get(names.EXCEPTION_TYPE)) for each in raised), None
-    )
+    span.exception = _exception(span)
     if cause := span.exception or (span.exit_code and exit_type(span.exit_code)):
         span.attributes.setdefault(names.ERROR_TYPE, cause)
 

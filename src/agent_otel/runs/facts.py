@@ -35,6 +35,8 @@ class Totals(msgspec.Struct, kw_only=True):
     # Calls that ran and failed. Denied calls never ran.
     failed_tool_calls: int | None = 0
     denied_tool_calls: int | None = 0
+    # Model and tool calls that were cancelled or never ended. They neither succeeded nor failed.
+    cut_short_calls: int = 0
     tools: dict[str, ToolCounts] = {}
     # Model calls plus tool calls, as far as the source shows them.
     steps: int | None = 0
@@ -215,6 +217,11 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
     return totals
 
 
+def is_cut_short(span: Span) -> bool:
+    stopped = span.outcome == "cancelled" or span.state == "unfinished"
+    return stopped and span.kind in ("model", "tool") and span.status != "error"
+
+
 def error_type(span: Span) -> str:
     return text(span.attributes.get(names.ERROR_TYPE)) or "unknown"
 
@@ -252,6 +259,8 @@ def _count_spans(totals: Totals, spans: list[Span]) -> None:
             decided.add(span.parent_id)
         if span.status == "error":
             totals.error_spans += 1
+        elif span.outcome or span.state != "ended":
+            totals.cut_short_calls += is_cut_short(span)
         if span.state != "ended":
             totals.running += span.state == "running"
             totals.unfinished += span.state == "unfinished"

@@ -7,7 +7,7 @@ import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.notices import counted, listed
-from agent_otel.runs.facts import error_type, failures
+from agent_otel.runs.facts import error_type, failures, is_cut_short
 from agent_otel.runs.spans import Span, Turn, callers
 from agent_otel.runs.timing import time_split
 from agent_otel.semantics.coerce import count, number, prefixed, text, texts
@@ -55,7 +55,9 @@ def _finding(
 
 
 def findings_of(turn: Turn) -> list[Finding]:
-    marked = [s for s in turn.spans if s.noted or s.status != "ok" or s.state != "ended"]
+    marked = [
+        s for s in turn.spans if s.noted or s.outcome or s.status != "ok" or s.state != "ended"
+    ]
     keys = {key for span in marked for key in span.attributes}
     return [
         Finding(code, message, turn.id, turn.root.trace_id, [s.span_id for s in spans], detail)
@@ -226,6 +228,15 @@ def _unfinished(turn: Turn, marked: list[Span]) -> _Found:
     if spans := [span for span in marked if span.state == "unfinished"]:
         message = f"{counted(len(spans), 'span')} never ended: {listed([*map(_title, spans)])}"
         yield message, spans, {"count": len(spans)}
+
+
+@_finding("call_cut_short", "no call is cut short", mild=True)
+def _cut_short(turn: Turn, marked: list[Span]) -> _Found:
+    if spans := [span for span in marked if span.state == "ended" and is_cut_short(span)]:
+        message = (
+            f"{counted(len(spans), 'call')} did not get to finish: {listed([*map(_title, spans)])}"
+        )
+        yield message, spans, {"calls": [*map(_call, spans)]}
 
 
 @_finding("outcome_differs", "no review disagrees with the outcome")

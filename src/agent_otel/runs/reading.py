@@ -2,27 +2,25 @@
 
 import contextlib
 import gc
-import io
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 from agent_otel import conventions as names
 from agent_otel.journal import folders, search
-from agent_otel.notices import SourceError
+from agent_otel.notices import SourceError, counted, listed
 from agent_otel.privacy.policy import NO_CONTENT, ContentPolicy
 from agent_otel.runs.builder import RunBuilder
 from agent_otel.runs.formats import registry
-from agent_otel.runs.formats.json_values import Source, UnknownFormat
+from agent_otel.runs.formats.json_values import LookAlike, UnknownFormat
 from agent_otel.runs.prices import estimate
 from agent_otel.runs.spans import Run, Turn
 from agent_otel.semantics.coerce import text
 
 STDIN = "-"
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".protobuf", ".otlp", ".gz", ".zst")
 _BYTES_PER_TURN = 16 << 10
 # How much further to look for a parent that may be in no journal at all, or for an id.
 _PATIENCE = 1 << 20
@@ -107,11 +105,10 @@ def _expand(path: str, files: list[str], others: dict[str, bool]) -> None:
         inner[:] = sorted(name for name in inner if name not in skipped and name[0] != ".")
         files += folders.data_files(folder) if is_journal else ()
         for name in sorted(found, key=_natural):
-            wanted = name.lower().endswith(_SUFFIXES) and name[0] != "."
-            if wanted and not (is_journal and folders.data_name(name)):
+            if name[0] != "." and not (is_journal and folders.data_name(name)):
                 others.setdefault(os.path.join(folder, name), False)
     if not files and not others and not os.path.isdir(os.path.join(path, "state")):
-        raise SourceError(f"{path}: this folder holds no .json, .jsonl or .ndjson file.")
+        raise SourceError(f"{path}: this folder holds no file.")
 
 
 def _natural(name: str) -> str:
@@ -120,24 +117,35 @@ def _natural(name: str) -> str:
 
 
 def _read_others(others: dict[str, bool], builder: RunBuilder, *, found_any: bool) -> None:
-    unknown: dict[str, UnknownFormat] = {}
+    unknown: dict[str, UnknownFormat | None] = {}
     # A file may be named twice, as by its folder and by a link.
     for path, named in {os.path.realpath(item[0]): item for item in others.items()}.values():
         try:
             if path == STDIN:
                 if sys.stdin is None:
                     raise SourceError("<stdin>: it is closed.")
-                registry.read(Source(cast(io.BufferedReader, sys.stdin.buffer), "<stdin>"), builder)
-            else:
+                registry.read(sys.stdin.buffer, "<stdin>", None, builder)
+            elif named or path.lower().endswith(_SUFFIXES):
                 with open(path, "rb") as stream:
-                    registry.read(Source(stream, path, Path(path)), builder)
+                    registry.read(stream, path, Path(path), builder)
+            else:
+                unknown[path] = None
         except UnknownFormat as error:
             if named:
                 raise
             unknown[path] = error
     if unknown and len(unknown) == len(others) and not found_any:
-        raise next(iter(unknown.values()))
-    builder.notices += [f"{path}: skipped, as it holds no run." for path in unknown]
+        endings = ", ".join(_SUFFIXES)
+        none = SourceError(
+            f"{os.path.commonpath(list(unknown))}: no file's name ends in {endings}."
+        )
+        raise next(filter(None, unknown.values()), none)
+    builder.notices += [str(why) for why in unknown.values() if isinstance(why, LookAlike)]
+    if unknown:
+        amount = counted(len(unknown), "file")
+        builder.notices.append(
+            f"passed over {amount} with no run that is read: {listed([*unknown])}."
+        )
 
 
 def _read_few(files: list[str], ids: Sequence[str], last: int | None) -> Run:
@@ -196,6 +204,7 @@ def _only(run: Run, kept: list[Turn]) -> Run:
         if text(point.attributes.get(names.SESSION_ID)) in sessions
         or text((point.resource or {}).get(names.PROMPT_ID)) in prompts
     ]
+    traces.update(span.trace_id for span in run.loose if span.prompt_id in prompts)
     loose = [span for span in run.loose if span.trace_id in traces]
     return Run(kept, loose, logs, points, run.notices, run.unknown_ids)
 

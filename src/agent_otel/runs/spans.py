@@ -19,6 +19,8 @@ from agent_otel.semantics.usage import Usage
 AGENT_KINDS: Final = frozenset({"interaction", "subagent", "agent"})
 # More than this does not fit into OpenTelemetry's nanoseconds.
 _LONGEST_MS: Final = 2**63 // 10**6
+# A client's last hooks may end this many nanoseconds after its turn.
+_CLOSING: Final = 10**8
 
 
 class Origin(msgspec.Struct, frozen=True, gc=False):
@@ -164,9 +166,12 @@ class Turn(msgspec.Struct, gc=False, eq=False):
     def duration_ms(self) -> float | None:
         """The source's own figure, else first start to last end."""
         stated = self.root.attributes.get(names.DURATION_MS)
-        if stated is not None and type(stated) in (int, float) and 0 <= stated < _LONGEST_MS:
-            return cast(float, stated)
-        return None if self.start is None or self.end is None else (self.end - self.start) / 1e6
+        seen = None if self.start is None or self.end is None else (self.end - self.start) / 1e6
+        if stated is None or type(stated) not in (int, float) or not 0 <= stated < _LONGEST_MS:
+            return seen
+        # That figure leaves out work that went on in the background.
+        went_on = seen is not None and (self.end or 0) > (self.root.end or 2**63) + _CLOSING
+        return max(seen or 0, cast(float, stated)) if went_on else cast(float, stated)
 
     @property
     def outcome(self) -> str | None:

@@ -8,6 +8,7 @@ as model time, else as tool time, and as waiting only if nothing else was runnin
 import msgspec
 
 from agent_otel.runs.spans import Span, Turn
+from agent_otel.semantics.dialects import STAYS_OPEN
 
 _Interval = tuple[int, int]
 _MODEL, _TOOL, _WAIT, _REST = range(4)
@@ -45,7 +46,7 @@ def time_split(turn: Turn) -> TimeSplit:
         before = covered
         if own:
             together += own
-            covered = _length(together)
+            covered = min(_length(together), round(duration * 1e6))
         parts.append((covered - before) / 1e6 if own else None)
     model, tool, wait = parts
     return TimeSplit(model, tool, wait, max(0, round(duration * 1e6) - covered) / 1e6)
@@ -55,11 +56,16 @@ def _intervals(turn: Turn) -> tuple[list[_Interval], ...]:
     """For model, tool and waiting, the stretches in which a span of that kind is innermost."""
     intervals: tuple[list[_Interval], ...] = ([], [], [], [])
     holes: dict[Span, list[_Interval]] = {}
+    requests: dict[Span, tuple[int | None, int | None]] = {}
     executed: set[Span | None] = set()
     # Children come first, so a span's holes are known by the time it is reached.
     for span, holder in zip(reversed(turn.spans), reversed(turn.holders), strict=True):
         category = _CATEGORIES.get(span.kind)
         start, end = span.start, span.end
+        if span.name == STAYS_OPEN:
+            start, end = requests.get(span, (start, end))
+        elif span.kind == "detail" and holder is not None and holder.name == STAYS_OPEN:
+            requests[holder] = (start, end)
         if category is None or start is None or end is None:
             if holder is not None and span in holes:
                 holes.setdefault(holder, []).extend(holes.pop(span))

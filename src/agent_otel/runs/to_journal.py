@@ -14,9 +14,10 @@ from agent_otel.notices import SourceError
 from agent_otel.privacy.policy import ContentPolicy
 from agent_otel.runs import columns, reading
 from agent_otel.runs.builder import RunBuilder
-from agent_otel.runs.formats import otlp, registry
+from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.json_values import loose_json
-from agent_otel.runs.formats.stream import Parent, Streams, derived_id
+from agent_otel.runs.formats.stream import Parent, Store, Streams, derived_id
+from agent_otel.runs.formats.telemetry import otlp
 from agent_otel.runs.spans import Span
 from agent_otel.semantics.coerce import mappings
 
@@ -72,9 +73,8 @@ def otlp_records(
 class LiveStream:
     """Turns a program's output into spans under a given one, if it is a client's event stream."""
 
-    def __init__(self, parent: Parent, content: ContentPolicy) -> None:
-        readers = (client.reader for client in registry.CLIENTS.values())
-        self._streams = Streams(readers, self._ended, self._started, parent)
+    def __init__(self, parent: Parent, content: ContentPolicy, store: Store | None = None) -> None:
+        self._streams = Streams(registry.READERS, self._ended, self._started, parent, store)
         self._builder = RunBuilder(content=content)
         self._ready: list[records.Start | records.Span] = []
         self._now = 0

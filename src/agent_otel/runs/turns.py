@@ -15,6 +15,7 @@ from agent_otel.semantics.coerce import text
 _HOLDERS = frozenset(
     {"interaction", "agent", "subagent", "model", "tool", "execution", "permission_wait", "hook"}
 )
+_AGENT_WORK = frozenset({"interaction", "agent", "subagent", "model", "tool"})
 _start = attrgetter("start")
 
 
@@ -52,6 +53,27 @@ def group(spans: Iterable[Span]) -> tuple[list[Turn], list[Span]]:
                     span.kind = "detail"
             loose += found.spans
     return turns, loose
+
+
+def without_housekeeping(turns: list[Turn], loose: list[Span]) -> tuple[list[Turn], list[Span]]:
+    """Beside an agent's turns, a trace with no agent or call is none. A `run` is judged alone."""
+    plain = {turn for turn in turns if is_plain(turn)}
+    if not plain or len(plain) == len(turns):
+        return turns, loose
+    agents = [turn for turn in turns if turn not in plain and not is_wrapper(turn.root)]
+    runs = {span.prompt_id for turn in agents for span in (turn.root, turn.wrapper) if span}
+    runs.add(None)
+    dropped = {turn for turn in plain if agents and turn.root.prompt_id in runs}
+    loose += (span for turn in turns if turn in dropped for span in turn.spans)
+    return [turn for turn in turns if turn not in dropped], loose
+
+
+def is_plain(turn: Turn) -> bool:
+    """Whether other libraries made all of it, with no agent or call."""
+    return turn.root.kind not in _AGENT_WORK and all(
+        span.origin.scope is not None and span.kind not in _AGENT_WORK and not span.usage
+        for span in turn.spans
+    )
 
 
 def _groups(spans: list[Span]) -> list[_Group]:

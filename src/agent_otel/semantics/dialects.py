@@ -7,7 +7,8 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from agent_otel import conventions as names
-from agent_otel.semantics.coerce import count, number, text
+from agent_otel.semantics import json_attributes
+from agent_otel.semantics.coerce import count, integer, number, text
 from agent_otel.semantics.repeats import fingerprint
 from agent_otel.semantics.usage import NO_USAGE, Usage
 
@@ -50,6 +51,8 @@ _ASKS_FOR_A_TOOL = frozenset({"tool_calls", "tool_call", "tool_use", "function_c
 _REQUESTED_CALL = re.compile(
     r"(?:llm\.output_messages\.0\.message|gen_ai\.completion\.0)\.tool_calls\.(\d+)\."
 )
+# Google's ADK keeps this span open while tools run. The one beneath it is the request.
+STAYS_OPEN = "call_llm"
 DEFERRAL = "pydantic_ai.tool.deferral.name"
 # What a framework that withholds a tool's arguments writes in their place.
 _WITHHELD = frozenset({"", "{}", "None", "__REDACTED__", "[REDACTED]", "<REDACTED>"})
@@ -74,6 +77,10 @@ _STATED_KINDS = {
     "ai.toolcall": "tool",
     "ai.generatetext.dogenerate": "model",
     "ai.streamtext.dostream": "model",
+    "ai.embed.doembed": "model",
+    "ai.embedmany.doembed": "model",
+    "ai.embed": "step",
+    "ai.embedmany": "step",
     "ai.generatetext": "agent",
     "ai.streamtext": "agent",
     "ai.generateobject": "agent",
@@ -88,6 +95,7 @@ _USAGE_NAMES = (
         "llm.usage.prompt_tokens",
         "ai.usage.inputTokens",
         "ai.usage.promptTokens",
+        "ai.usage.tokens",
     ),
     (
         names.USAGE["output_tokens"],
@@ -129,7 +137,15 @@ _USAGE_NAMES = (
     (names.COST, "operation.cost", "gen_ai.usage.cost", "llm.cost.total", "gen_ai.cost.total_cost"),
 )
 USAGE_KEYS = frozenset(key for keys in _USAGE_NAMES for key in keys)
-_MODEL_KEYS = (names.RESPONSE_MODEL, names.REQUEST_MODEL, "llm.model_name", "ai.model.id", "model")
+_MODEL_KEYS = (
+    names.RESPONSE_MODEL,
+    names.REQUEST_MODEL,
+    "llm.model_name",
+    "embedding.model_name",
+    "langfuse.observation.model.name",
+    "ai.model.id",
+    "model",
+)
 _PROVIDER_KEYS = (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system")
 _TOOL_KEYS = (
     names.TOOL_NAME,
@@ -145,7 +161,12 @@ _ARGUMENT_KEYS = (
     "ai.toolCall.args",
     "tool_arguments",
     "input.value",
+    "mlflow.spanInputs",
+    "langfuse.observation.input",
 )
+_EXIT_KEYS = (names.EXIT_CODE, "process.exit_code", "tool.exit_code", "exit_code")
+# The instrumentation scopes whose input count always leaves the cache out.
+_WITHOUT_CACHE = frozenset({"opentelemetry.instrumentation.bedrock"})
 _AGENT_KEYS = (names.AGENT_NAME, "gen_ai.workflow.name", "agent.name", "agent_name")
 
 
@@ -160,6 +181,9 @@ class Keys(NamedTuple):
     agent: str
     kind: str
     arguments: str
+    exit_code: str
+    # Some of its facts are inside JSON text.
+    has_json: bool
 
 
 @functools.lru_cache(maxsize=1024)
@@ -175,10 +199,17 @@ def keys_among(present: tuple[str, ...], usage_keys: tuple[tuple[str, ...], ...]
     pairs = zip_longest(_USAGE_NAMES, usage_keys, fillvalue=())
     usage = tuple(chosen((*usual, *more)) for usual, more in pairs)
     others = (_MODEL_KEYS, _PROVIDER_KEYS, _TOOL_KEYS, _CALL_ID_KEYS, _AGENT_KEYS, _KIND_KEYS)
-    return Keys(usage if any(usage) else None, *map(chosen, (*others, _ARGUMENT_KEYS)))
+    model, provider, tool, call_id, agent, kind = map(chosen, others)
+    return Keys(
+        usage if any(usage) else None,
+        *(model, provider, tool, call_id, agent, kind, chosen(_ARGUMENT_KEYS), chosen(_EXIT_KEYS)),
+        has_json=not json_attributes.KEYS.isdisjoint(present),
+    )
 
 
 def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys, *, failed: bool = False) -> str:
+    if attributes.get("logfire.span_type") == "pending_span":  # It announces one that is to come.
+        return "detail"
     # Logfire has one span for asking for a stream, and a later one that reports the call.
     is_logfires = "async" in attributes and attributes.get("logfire.span_type") == "span"
     if is_logfires and not (keys.usage or failed or names.RESPONSE_ID in attributes):
@@ -213,6 +244,16 @@ def held_back(attributes: Mapping[str, Any]) -> dict[str, str]:
     if DEFERRAL in attributes or "This tool call requires confirmation" in response:
         return {names.OUTCOME: "suspended"}
     return {names.PERMISSION_DECISION: "deny"} if "This tool call is rejected." in response else {}
+
+
+def tool_failed(attributes: Mapping[str, Any], keys: Keys, events: Sequence[Any]) -> bool:
+    """Whether a tool's span shows a failure other than by its status."""
+    get = attributes.get
+    if "error" in (get("gen_ai.tool.status"), get("tool.status")) or get(names.ERROR_TYPE):
+        return True
+    # Some set the status to OK before the tool runs, which OpenTelemetry then keeps.
+    raised = any(event.name == names.EVENT_EXCEPTION for event in events)
+    return bool(integer(get(keys.exit_code))) or (raised and names.ENDED_BY not in attributes)
 
 
 def tools_requested(attributes: Mapping[str, Any]) -> int:
@@ -252,14 +293,17 @@ def name_for(kind: str, given: str, structure: Mapping[str, Any]) -> str:
     return " ".join(str(part) for part in parts if part)
 
 
-def usage_in(attributes: Mapping[str, Any], keys: Sequence[str] | None) -> Usage | None:
-    """`keys` has the name of each field of `Usage`."""
+def usage_in(
+    attributes: Mapping[str, Any], keys: Sequence[str] | None, library: str = ""
+) -> Usage | None:
+    """`keys` has the name of each field of `Usage`, and `library` is the scope that wrote them."""
     if keys is None:
         return None
     *tokens, cost = map(attributes.get, keys)
     given, output, read, written, reasoning = map(count, tokens)
     # Some instrumentors pass on Anthropic's input count, which leaves the cache out.
-    if given is not None and given < (cached := (read or 0) + (written or 0)):
+    cached = (read or 0) + (written or 0)
+    if given is not None and (given < cached or library in _WITHOUT_CACHE):
         given += cached
     usage = Usage(given, output, read, written, reasoning, number(cost))
     return None if usage == NO_USAGE else usage

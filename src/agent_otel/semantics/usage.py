@@ -90,3 +90,15 @@ def total(*parts: _Number | None) -> _Number | None:
     """The sum of the parts that are known, and unknown if none is."""
     known = [part for part in parts if part is not None]
     return sum(known[1:], known[0]) if known else None
+
+
+def gemini_counts(*counts: int | None) -> dict[str, Any]:
+    """Fields of `Usage`, from the counts in Gemini's own terms."""
+    prompt, tool_use, cached, answer, thoughts, everything = counts
+    thoughts_are_inside = total(prompt, tool_use, answer) == everything
+    return {
+        "input_tokens": total(prompt, tool_use),
+        "output_tokens": answer if thoughts_are_inside else total(answer, thoughts),
+        "cache_read_tokens": cached,
+        "reasoning_tokens": thoughts,
+    }

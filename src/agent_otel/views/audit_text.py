@@ -66,6 +66,7 @@ def _rows(audit: Audit) -> Iterator[tuple[str, str]]:
         "Tool calls",
         _observed(audit, "tool_calls", _calls(ToolCounts(*(n or 0 for n in overall)))),
     )
+    yield "Cut short", counted(totals.cut_short_calls, "call") if totals.cut_short_calls else ""
     yield "", how_to_see(totals.unseen, audit.sources) or ""
     busiest = sorted(totals.tools.items(), key=lambda item: -item[1].calls)
     yield "Tools", _some(f"{name} {_calls(counts)}" for name, counts in busiest)

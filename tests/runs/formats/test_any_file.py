@@ -119,7 +119,9 @@ THREAD = b'{"type": "thread.started", "thread_id": "t"}\n'
         (b"", "the file is empty"),
         (b"name,status\na,ok\n", "no JSON found"),
         (b'{"hello": "world"}', "in no format"),
-        (gzip.compress(THREAD), "gzip"),
+        (gzip.compress(THREAD)[:12], "cut off"),
+        (gzip.compress(THREAD)[:10] + b"PRIVATE" * 9, "damaged"),
+        (b"PK\x03\x04", "zip"),
         (THREAD + b'{"type": "PRIVATE\n' + THREAD, ":2: the line ends in the middle"),
         (THREAD + b'{"type": "PRIVATE",}\n' + THREAD, ":2: not valid JSON"),
         (b'{\n "resourceSpans": [\n  {"resource": {},\n', ":1: the JSON document .* is cut off"),
@@ -152,9 +154,12 @@ def test_a_folder_is_searched_and_its_other_json_is_passed_over(tmp_path):
     write_lines(tmp_path / "runs" / "b.json", RUNS["otlp"])
     other = write_lines(tmp_path / "runs" / "package.json", [{"name": "app"}])
 
+    notes = write_lines(tmp_path / "runs" / "notes.md", [])
+
     run = read([tmp_path / "runs"])
 
-    assert (len(run.turns), run.notices) == (2, [f"{other}: skipped, as it holds no run."])
+    passed_over = f"passed over 2 files with no run that is read: {notes}, {other}."
+    assert (len(run.turns), run.notices) == (2, [passed_over])
 
 
 def places(value):

@@ -92,7 +92,9 @@ def test_what_is_not_given_is_null(file):
 
 
 def test_two_files_may_use_the_same_ids(file):
-    found = audited(file(span("a"), name="1.jsonl"), file(span("a"), name="2.jsonl"))
+    found = audited(
+        file(span("a"), name="1.jsonl"), file(span("a", status="error"), name="2.jsonl")
+    )
 
     assert (found["turns"], found["tool_calls"]) == (2, 2)
 

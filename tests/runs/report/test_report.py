@@ -167,7 +167,7 @@ def test_every_division_of_the_samples_adds_up_to_the_whole():
 
     report = report_of(turns).as_data()
 
-    assert report["turn_count"] > 20
+    assert report["turn_count"] > 15
     for by in DIVISIONS:
         for field in ("cost_usd", "input_tokens", "output_tokens"):
             total = sum(part[field] or 0 for part in report[by])

@@ -30,7 +30,7 @@ class Intake:
         self._write, self._content = recorder.sink.write, recorder.settings.content
         self._flags = int(wrapper.span.get_span_context().trace_flags)
         parent = Parent(str(wrapper.trace_id), str(wrapper.span_id), self._prompt_id)
-        self._stream = to_journal.LiveStream(parent, self._content)
+        self._stream = to_journal.LiveStream(parent, self._content, recorder.sink)
         self._has_stream = False
         self._mergers = {
             name: each.merger(env, receiving) for name, each in registry.CLIENTS.items()

@@ -15,7 +15,7 @@ from agent_otel.record.otel import host
 from agent_otel.record.propagation import carriers, stdlib
 from agent_otel.record.turn import TurnState, is_wrapper
 from agent_otel.record.usage import counting
-from agent_otel.semantics import dialects, errors
+from agent_otel.semantics import dialects, errors, json_attributes
 from agent_otel.semantics.calls import Call, same_calls, same_tool_call
 from agent_otel.semantics.coerce import identifier
 from agent_otel.semantics.repeats import CALLERS, LastCall
@@ -87,11 +87,14 @@ class OtherSpan:
     def read(self) -> tuple[str, Call]:
         """Its kind, and the call that it reports so far if it is one."""
         span = self.span
-        attributes = dict(span.attributes or {})
+        attributes, scope = dict(span.attributes or {}), span.instrumentation_scope
         keys = dialects.keys_among(tuple(attributes))
-        usage = dialects.usage_in(attributes, keys.usage) or NO_USAGE
+        if keys.has_json:
+            attributes |= json_attributes.read(attributes)
+            keys = dialects.keys_among(tuple(attributes))
+        usage = dialects.usage_in(attributes, keys.usage, scope.name if scope else "") or NO_USAGE
         ids = [given] if (given := identifier(attributes.get(names.RESPONSE_ID))) else ()
-        call = Call(self.span_id, usage, ids, span.instrumentation_scope, trace_id=self.trace_id)
+        call = Call(self.span_id, usage, ids, scope, trace_id=self.trace_id)
         return dialects.kind_of(span.name, attributes, keys, failed=not span.status.is_ok), call
 
     def tool_call(self) -> tuple[str | None, object]:
@@ -124,6 +127,12 @@ class OtherSpan:
         """Complete the record of the span, which has ended."""
         self._KIND, call = self.read()
         attributes = dict(span.attributes or {})
+        keys = dialects.keys_among(tuple(attributes))
+        if keys.has_json:  # That text is content, which the record does not keep.
+            labels = self.recorder.classifier.split(json_attributes.read(attributes))[0]
+            record.attributes |= {k: v for k, v in labels.items() if k not in dialects.USAGE_KEYS}
+        if self._KIND == "tool" and dialects.tool_failed(attributes, keys, record.events):
+            record.status = records.STATUS_ERROR
         self._settle_failure(record, attributes)
         if self._KIND == "tool":
             self._settle_tool(record, attributes)

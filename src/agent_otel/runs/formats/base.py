@@ -21,7 +21,6 @@ class Format(NamedTuple):
     recognises: Callable[[dict[str, Any]], bool]
     # Gives the builder all that the file holds. None for a look-alike.
     read: Callable[[Source, RunBuilder], None] | None = None
-    client: Client | None = None
 
 
 class Merger:
@@ -44,14 +43,15 @@ class Merger:
 
 
 class Client(NamedTuple):
-    """An agent program, which prints a stream of events and may export telemetry of its own."""
+    """An agent program, which may print a stream of events and export telemetry of its own."""
 
-    reader: type[StreamReader]
-    # Whether a command line asks it for that stream, and the variables that turn its export on.
-    prints_stream: Callable[[Sequence[str]], bool]
-    merger: type[Merger]
+    name: str
     # Fills the columns of one of its own spans.
     interpret: Callable[[Span], None]
+    reader: type[StreamReader] | None = None
+    # Whether a command line asks it for that stream, and the variables that turn its export on.
+    prints_stream: Callable[[Sequence[str]], bool] = lambda words: False
+    merger: type[Merger] = Merger
     switches: Mapping[str, str] = {}
     # Its own spans are known by their names, or by how their service's name begins.
     span_names: Iterable[str] = ()
@@ -65,4 +65,6 @@ class Client(NamedTuple):
     # none, and what they add to the spans that it has.
     log_prefix: str | None = None
     spans_from_logs: Callable[[list[records.Log], list[Span]], Iterable[Span]] | None = None
+    # Makes turns of its spans and log events where its traces do not, and gives the new spans.
+    regroup: Callable[[list[records.Log], list[Span]], Iterable[Span]] | None = None
     amend_from_logs: Callable[[list[records.Log], list[Span]], None] | None = None

@@ -10,6 +10,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
@@ -18,9 +19,8 @@ from typing import IO, Any
 import msgspec
 
 from agent_otel.notices import SourceError
+from agent_otel.runs.formats.containers import MAX_DOCUMENT_BYTES
 
-# A line or a laid-out document is held in memory whole, at several times its size.
-MAX_DOCUMENT_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 16
 
 _OPENING = r"""\s*(?:\[\s*)?\{\s*(?:["'}]|\w+\s*:|$)|\s*\[\s*$"""
@@ -30,11 +30,14 @@ _STRUCTURE = re.compile(rb'[{}]|":')
 _SPACE = re.compile(r"[\s\ufeff]*")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_OTHER_FILES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class UnknownFormat(SourceError):
     """The file holds no run that we read. In a folder, it is passed over."""
+
+
+class LookAlike(UnknownFormat):
+    """The file is in a format that we know by name, and do not read."""
 
 
 class Source:
@@ -45,17 +48,16 @@ class Source:
         # What was passed over: events, by their type, and lines that are not JSON.
         self.unknown: Counter[str] = Counter()
         self.skipped = 0
+        # The turns that were left out, since an earlier file had them.
+        self.copies = 0
         # The number of a last line that ends in the middle of a value.
         self.cut_at: int | None = None
-        start = stream.peek(4)[:4]
-        for magic, kind in _OTHER_FILES.items():
-            if start.startswith(magic):
-                raise SourceError(f"{name}: this is a {kind} file. Unpack it first.")
-        encoding = json.detect_encoding(start)
+        encoding = json.detect_encoding(stream.peek(4)[:4])
         self._stream: IO[bytes] = stream
         if not encoding.startswith("utf-8"):
             self._stream = io.BytesIO(stream.read().decode(encoding, errors="replace").encode())
         self._block = io.BytesIO()
+        self._is_laid_out = False
         self._lines = enumerate(chain.from_iterable(self._blocks()), 1)
         # The values that `head` has shown, each with its line number.
         self.ahead: list[tuple[int, Any]] = []
@@ -92,6 +94,8 @@ class Source:
 
     def lines(self) -> Iterator[bytes]:
         """The lines themselves, for a format that has its own rules about broken ones."""
+        if self._is_laid_out:
+            return (msgspec.json.encode(value) + b"\n" for _, value in self.values(Any))
         ahead = [msgspec.json.encode(value) + b"\n" for _, value in self.ahead]
         return chain(ahead, map(itemgetter(1), self._lines))
 
@@ -130,6 +134,9 @@ class Source:
 
     def _continued(self, number: int, first: str) -> list[tuple[int, Any]]:
         """A value that its line leaves open is laid out over many, or was cut off."""
+        if first.rstrip() == "{" and (found := self._indented(number)):
+            self._is_laid_out = True
+            return found
         rest = self._block.read() + self._stream.readline(MAX_DOCUMENT_BYTES)
         if _opens_json(rest.partition(b"\n")[0]) and not _ends_early(first + '{"'):
             raise self.error(number, "the line ends in the middle of a JSON object.")
@@ -146,6 +153,20 @@ class Source:
             if _ends_early(text.rstrip()):
                 raise self.error(number, "the JSON document that starts here is cut off.") from None
             raise self._invalid(number + error.lineno - 1, error) from None
+
+    def _indented(self, number: int) -> list[tuple[int, Any]]:
+        """An object that ends with a brace at the start of a line, as one of many may."""
+        lines, size = [b"{\n"], 0
+        for _, line in self._lines:
+            lines.append(line)
+            size += len(line)
+            if line.startswith(b"}") or size >= MAX_DOCUMENT_BYTES:
+                break
+        with suppress(json.JSONDecodeError):
+            if size < MAX_DOCUMENT_BYTES:
+                return self._scan(number, b"".join(lines).decode(errors="replace"))
+        self._block = io.BytesIO(b"".join(lines[1:]) + self._block.read())
+        return []
 
     def _scan(self, number: int, text: str) -> list[tuple[int, Any]]:
         """Python's own parser takes what JavaScript writes: half a surrogate pair, and NaN."""

@@ -58,9 +58,16 @@ class Line(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def recognises(value: dict[str, Any]) -> bool:
-    """A line that lacks some required fields is still ours to refuse, by the right rule."""
+    """A line that breaks a rule is still ours to refuse, unless it has another format's fields."""
     present = _FIELDS & value.keys()
-    return len(present) >= 3 and not present.isdisjoint(("trace_id", "span_id"))
+    if present == _FIELDS and type(value["status"]) is str and not _has_other_times(value):
+        return True
+    is_near = len(present) >= 3 and not present.isdisjoint(("trace_id", "span_id"))
+    return is_near and value.keys() <= set(Line.__struct_fields__)
+
+
+def _has_other_times(value: dict[str, Any]) -> bool:
+    return "started_at" not in value and any(key.lower().startswith("start") for key in value)
 
 
 def read(source: Source, builder: RunBuilder) -> None:
@@ -84,7 +91,18 @@ def read(source: Source, builder: RunBuilder) -> None:
     if source.cut_at:
         raise source.error(source.cut_at, "the last line ends in the middle of a JSON object.")
     _check_parents(source, spans, early)
-    builder.apart.append(list(spans.values()))
+    traces: dict[str, list[Span]] = {}
+    for span in spans.values():
+        traces.setdefault(span.trace_id, []).append(span)
+    new = [trace for trace in traces.values() if builder.is_first(_digest(trace))]
+    source.copies += len(traces) - len(new)
+    builder.apart.append([span for trace in new for span in trace])
+
+
+def _digest(trace: list[Span]) -> int:
+    """Ids mean nothing outside their file, so only a trace that is equal throughout is a copy."""
+    told = ((s.trace_id, s.span_id, s.name, s.start, s.end, s.status, s.usage) for s in trace)
+    return hash(frozenset(told))
 
 
 def _check_parents(source: Source, spans: dict[str, Span], early: list[tuple[int, Span]]) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import io
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Final
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Final
 
 from agent_otel.journal.records import Attributes
-from agent_otel.notices import counted
-from agent_otel.runs.formats import jaeger, journal, otlp, portable
+from agent_otel.notices import SourceError, counted
+from agent_otel.runs.formats import gemini_cli, journal, look_alikes, portable
 from agent_otel.runs.formats.base import Format
 from agent_otel.runs.formats.claude_code import client as claude_code
 from agent_otel.runs.formats.codex import client as codex
-from agent_otel.runs.formats.json_values import Source, UnknownFormat
+from agent_otel.runs.formats.containers import Unpacked
+from agent_otel.runs.formats.json_values import LookAlike, Source, UnknownFormat
+from agent_otel.runs.formats.telemetry import flat_spans, jaeger, otlp
 
 if TYPE_CHECKING:
     from agent_otel.runs.builder import RunBuilder
@@ -19,15 +23,22 @@ if TYPE_CHECKING:
 # The first that recognises a value wins.
 FORMATS: Final = (
     journal.FORMAT,
+    *look_alikes.FORMATS,
+    claude_code.IMITATION,
     claude_code.SAVED_SESSION,
     claude_code.FORMAT,
     codex.SAVED_SESSION,
     codex.FORMAT,
     otlp.FORMAT,
     jaeger.FORMAT,
+    flat_spans.CONSOLE,
+    flat_spans.COPILOT,
     portable.FORMAT,
 )
-CLIENTS: Final = {each.client.reader.NAME: each.client for each in FORMATS if each.client}
+CLIENTS: Final = {
+    each.name: each for each in (claude_code.CLIENT, codex.CLIENT, *gemini_cli.CLIENTS)
+}
+READERS: Final = tuple(client.reader for client in CLIENTS.values() if client.reader)
 LOG_PREFIXES: Final = tuple(client.log_prefix for client in CLIENTS.values() if client.log_prefix)
 LABEL_KEYS: Final = frozenset(key for client in CLIENTS.values() for key in client.label_keys)
 SPAN_OWNERS: Final = {span: name for name, client in CLIENTS.items() for span in client.span_names}
@@ -54,11 +65,17 @@ def titles() -> str:
     return f"{', '.join(others)} or {last}"
 
 
-def read(source: Source, builder: RunBuilder) -> None:
+def read(stream: IO[bytes], name: str, file: Path | None, builder: RunBuilder) -> None:
     """Read one file in any format, and note what had to be skipped."""
+    unpacked = Unpacked(stream, name)
+    source = Source(io.BufferedReader(unpacked), name, file if unpacked.is_plain else None)
     found = next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
     if found is None or found.read is None:
-        raise UnknownFormat(f"{source.name}: {found.title if found else _why_unknown(source)}")
+        if unpacked.is_cut and not found:
+            raise SourceError(f"{name}: the file is cut off.")
+        if found:
+            raise LookAlike(f"{name}: {found.title}")
+        raise UnknownFormat(f"{name}: {_why_unknown(source)}")
     found.read(source, builder)
     said, unknown = [], source.unknown
     if source.skipped:
@@ -67,7 +84,11 @@ def read(source: Source, builder: RunBuilder) -> None:
         types = ", ".join(f"{name[:60]} x{n}" for name, n in unknown.most_common(_TYPES_NAMED))
         more = ", ..." if len(unknown) > _TYPES_NAMED else ""
         said.append(f"skipped {counted(unknown.total(), 'event')} of unknown type: {types}{more}")
-    if source.cut_at:
+    if source.copies:
+        said.append(f"left out {counted(source.copies, 'turn')} that an earlier file has too")
+    if unpacked.is_cut:
+        said.append("the file is cut off; what came before the cut was read")
+    elif source.cut_at:
         said.append(f"line {source.cut_at} is cut off; what came before it was read")
     if builder.backwards:
         amount, builder.backwards = counted(builder.backwards, "span"), 0

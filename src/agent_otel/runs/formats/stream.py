@@ -9,13 +9,17 @@ from __future__ import annotations
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.runs.spans import Origin, Span
 from agent_otel.semantics import errors
 from agent_otel.semantics.coerce import text
 from agent_otel.semantics.repeats import LastCall, fingerprint
+from agent_otel.semantics.usage import Usage
 
 if TYPE_CHECKING:
     from agent_otel.runs.builder import RunBuilder
@@ -32,12 +36,38 @@ class Parent(NamedTuple):
     prompt_id: str | None
 
 
+class Store(Protocol):
+    """Where one `agent-otel run` leaves a value for the next."""
+
+    def keep(self, key: str, data: bytes) -> None: ...
+    def take(self, key: str) -> bytes | None: ...
+
+
 class Sessions:
     """What outlives a file: a resumed session goes on counting where its last file stopped."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store | None = None) -> None:
         self.turns: Counter[str | None] = Counter()
         self.totals: dict[str | None, Any] = {}
+        # What ended each turn of the earlier files, and of this one.
+        self.ends: set[object] = set()
+        self.new_ends: set[object] = set()
+        # The traces of this file that an earlier file had too.
+        self.repeated: set[str] = set()
+        self._store = store
+
+    def exchange(self, session_id: str | None, total: Usage) -> Usage | None:
+        """Note a session's running total, and give the one before it."""
+        if session_id is None:
+            return None
+        before: Usage | None = self.totals.get(session_id)
+        self.totals[session_id] = total
+        if self._store is not None:
+            key = derived_id(32, "total", session_id)
+            with suppress(msgspec.DecodeError):
+                before = msgspec.json.decode(self._store.take(key) or b"", type=Usage)
+            self._store.keep(key, msgspec.json.encode(total))
+        return before
 
 
 def derived_id(length: int, *parts: object) -> str:
@@ -107,6 +137,13 @@ class StreamReader:
         self._turn.attributes.update({names.MESSAGES: 0, names.WATCHED: True})
         return self._turn
 
+    def _note_end(self, turn: Span, end: object) -> bool:
+        """`end` tells the turn from all others. False if an earlier file had it."""
+        self._sessions.new_ends.add(end)
+        if is_copy := end in self._sessions.ends:
+            self._sessions.repeated.add(turn.trace_id)
+        return not is_copy
+
     def _close_turn(self, turn: Span, outcome: str | None) -> None:
         """With no outcome, the turn was cut off."""
         if turn is self._turn:
@@ -174,9 +211,10 @@ class Streams:
         ended: Callable[[Span], None],
         started: Callable[[Span], None] | None = None,
         parent: Parent | None = None,
+        store: Store | None = None,
     ) -> None:
         self._hooks = (ended, started, parent)
-        self._sessions = {kind: Sessions() for kind in readers}
+        self._sessions = {kind: Sessions(store) for kind in readers}
         self._readers: dict[type[StreamReader], StreamReader] = {}
         self._current: StreamReader | None = None
 
@@ -193,19 +231,27 @@ class Streams:
         self._readers[kind] = self._current
         return self._current.feed(event, arrived)
 
-    def finish(self, at: int | None = None) -> None:
-        """The file or the output is over. Whatever is still open is unfinished."""
+    def finish(self, at: int | None = None) -> set[str]:
+        """The file or the output is over. Returns its traces that an earlier file had too."""
         for reader in self._readers.values():
             reader.finish(at)
         self._readers, self._current = {}, None
+        repeated: set[str] = set()
+        for sessions in self._sessions.values():
+            repeated |= sessions.repeated
+            sessions.ends |= sessions.new_ends
+            sessions.repeated, sessions.new_ends = set(), set()
+        return repeated
 
 
 def read(source: Source, builder: RunBuilder) -> None:
-    feed = builder.streams.feed
+    feed, first = builder.streams.feed, len(builder.spans)
     for _, event in source.values():
         if (unknown := feed(event)) is not None:
             source.unknown[unknown] += 1
-    builder.streams.finish()
+    if repeated := builder.streams.finish():
+        builder.spans[first:] = [s for s in builder.spans[first:] if s.trace_id not in repeated]
+        source.copies += len(repeated)
 
 
 def reply(turn: Span, said: object) -> None:

@@ -196,6 +196,7 @@ _TURNS = [
     _fact("tool_calls", INTEGER),
     _fact("failed_tool_calls", INTEGER, "ran and failed"),
     _fact("denied_tool_calls", INTEGER),
+    _fact("cut_short_calls", INTEGER, "model and tool calls that were cancelled or never ended"),
     _fact("not_observed", TEXTS, "the counts that are null, or only a lower bound", "unseen"),
     _fact("spans", INTEGER),
     _fact("error_spans", INTEGER),

@@ -15,7 +15,7 @@ from agent_otel.record.usage.response import (
     tool_call_in,
 )
 from agent_otel.semantics.coerce import count, text
-from agent_otel.semantics.usage import ONE_HOUR, total
+from agent_otel.semantics.usage import ONE_HOUR, gemini_counts, total
 
 
 class Messages(ResponseParser):
@@ -130,7 +130,7 @@ class Gemini(ResponseParser):
                 ("total", "total"),
             )
         )
-        return _gemini_counts(prompt, tool_use, cached, answer, thoughts, everything)
+        return gemini_counts(prompt, tool_use, cached, answer, thoughts, everything)
 
 
 class Interactions(ResponseParser):
@@ -173,18 +173,7 @@ class Interactions(ResponseParser):
     def counts(self) -> Counts:
         usage = fields(self.usage)
         parts = [count(usage(f"total_{part}_tokens")) for part in self.COUNTS]
-        return _gemini_counts(*parts, count(usage("total_tokens")))
-
-
-def _gemini_counts(*counts: int | None) -> Counts:
-    prompt, tool_use, cached, answer, thoughts, everything = counts
-    thoughts_are_inside = total(prompt, tool_use, answer) == everything
-    return {
-        "input_tokens": total(prompt, tool_use),
-        "output_tokens": answer if thoughts_are_inside else total(answer, thoughts),
-        "cache_read_tokens": cached,
-        "reasoning_tokens": thoughts,
-    }
+        return gemini_counts(*parts, count(usage("total_tokens")))
 
 
 class Converse(ResponseParser):

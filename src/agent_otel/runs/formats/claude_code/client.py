@@ -4,11 +4,12 @@ from agent_otel.runs.formats import stream
 from agent_otel.runs.formats.base import Client, Format
 from agent_otel.runs.formats.claude_code import events, logs, merge, spans, tracing
 
-_CLIENT = Client(
+CLIENT = Client(
+    events.ClaudeReader.NAME,
+    spans.interpret,
     events.ClaudeReader,
     lambda words: any(word.endswith("stream-json") for word in words),
     merge.ClaudeMerger,
-    spans.interpret,
     switches={**tracing.SWITCHES, "CLAUDE_CODE_PROPAGATE_TRACEPARENT": "1"},
     span_names=spans.KINDS,
     label_keys=[
@@ -46,7 +47,10 @@ _CLIENT = Client(
     spans_from_logs=logs.spans_from,
     amend_from_logs=logs.add_costs,
 )
-FORMAT = Format("Claude Code's stream-json", events.recognises, stream.read, _CLIENT)
+FORMAT = Format("Claude Code's stream-json", events.recognises, stream.read)
+IMITATION = Format(
+    "this resembles Claude Code's stream, but another program wrote it.", events.is_imitation
+)
 SAVED_SESSION = Format(
     "this is a saved Claude Code session, which has no results or totals."
     " Record the run with `claude -p --output-format stream-json --verbose`.",

@@ -8,8 +8,17 @@ from collections import deque
 from typing import Any
 
 from agent_otel import conventions as names
+from agent_otel.runs.formats import look_alikes
 from agent_otel.runs.formats.claude_code import tool_results, usage
-from agent_otel.runs.formats.stream import StreamReader, deny, exited, fail, reply, retried
+from agent_otel.runs.formats.stream import (
+    StreamReader,
+    deny,
+    derived_id,
+    exited,
+    fail,
+    reply,
+    retried,
+)
 from agent_otel.runs.spans import Span
 from agent_otel.runs.times import timestamp
 from agent_otel.semantics.coerce import count, identifier, integer, mapping, mappings, number, text
@@ -31,6 +40,7 @@ _SILENT = frozenset(
         "system files_persisted",
         "system hook_progress",
         "system notification",
+        "system post_turn_summary",
         "system session_state_changed",
         "system status",
         "system task_notification",
@@ -50,8 +60,18 @@ _NOT_IN_A_RESULT = ["exit_codes", "failed_tool_calls", "model_calls", "tool_call
 _HOOKS_BEFORE_A_TURN = ("SessionStart", "Setup", "UserPromptSubmit")
 
 
+def is_imitation(event: _Event) -> bool:
+    """Whether it opens another program's stream. Every version of ours lists its MCP servers."""
+    if event.get("type") != "system" or "claude_code_version" in event:
+        return False
+    lacks_servers = event.get("subtype") == "init" and "cwd" in event and "mcp_servers" not in event
+    return lacks_servers or look_alikes.is_one(event)
+
+
 def recognises(event: _Event) -> bool:
     kind = event.get("type")
+    if kind == "control_response":
+        return "request_id" in mapping(event.get("response"))
     if kind in ("assistant", "user"):
         return type(event.get("message")) is dict
     return (kind in ("system", "result") and "subtype" in event) or kind == "stream_event"
@@ -70,7 +90,7 @@ class ClaudeReader(StreamReader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._previous: Span | None = None
-        self._initialised = self._has_tasks = self._held_back = False
+        self._initialised = self._has_tasks = self._held_back = self._imitated = False
         # Turns that are over but have had no result yet.
         self._waiting: deque[Span] = deque()
         self._calls: dict[str, Span] = {}
@@ -91,10 +111,14 @@ class ClaudeReader(StreamReader):
             return str(kind)
         if kind == "system":
             kind = f"system {event.get('subtype')}"
+            if kind in ("system init", "system session_start"):
+                self._imitated = is_imitation(event)
         if kind in _SILENT:
             return None
-        handle = _HANDLERS.get(kind)
+        handle = None if self._imitated else _HANDLERS.get(kind)
         if handle is None:
+            if self._turn and "tool" in kind and not self._imitated:
+                self._turn.attributes[names.UNSEEN] = _NOT_IN_A_RESULT
             return kind
         if arrived is not None:
             self._set_time(arrived, "arrival")
@@ -273,6 +297,7 @@ class ClaudeReader(StreamReader):
         self._apply_denials(turn, mappings(event.get("permission_denials")), alone=alone)
         if (duration := number(event.get("duration_ms"))) is not None:
             turn.attributes[names.DURATION_MS] = int(duration) if duration % 1 == 0 else duration
+        self._note_end(turn, identifier(event.get("uuid")) or derived_id(16, event))
         before = self._sessions.totals.get(self._session_id)
         spent = usage.settle(event, list(self._calls.values()), turn, before, self._held_back)
         self._sessions.totals[self._session_id] = spent.running

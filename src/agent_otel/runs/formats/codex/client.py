@@ -60,11 +60,12 @@ def _interpret(span: Span) -> None:
             span.permission_by = decider(str(said.get("source", "")).lower())
 
 
-_CLIENT = Client(
+CLIENT = Client(
+    events.CodexReader.NAME,
+    _interpret,
     events.CodexReader,
     lambda words: "exec" in words and not {"--json", "--experimental-json"}.isdisjoint(words),
     _Merger,
-    _interpret,
     service="codex",
     label_keys=[
         "app.version",
@@ -97,7 +98,7 @@ _CLIENT = Client(
         for key in events.USAGE_KEYS
     ),
 )
-FORMAT = Format("`codex exec --json`", events.recognises, stream.read, _CLIENT)
+FORMAT = Format("`codex exec --json`", events.recognises, stream.read)
 SAVED_SESSION = Format(
     "this is a saved Codex session. Record the run with `codex exec --json`.",
     lambda value: value.get("type") == "session_meta",

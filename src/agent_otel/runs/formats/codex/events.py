@@ -102,8 +102,8 @@ class CodexReader(StreamReader):
         self._prompted = False
         if usage:
             total = Usage(*[count(usage.get(key)) for key in USAGE_KEYS])
-            before = self._sessions.totals.get(self._session_id) if self._session_id else None
-            self._sessions.totals[self._session_id] = total
+            is_new = self._note_end(turn, (self._session_id, total))
+            before = self._sessions.exchange(self._session_id, total) if is_new else None
             spent = usage_since(total, before) if before else None
             # No turn is free, so totals that did not grow have started again.
             turn.usage = spent if spent and spent.input_tokens else total
@@ -146,7 +146,9 @@ class CodexReader(StreamReader):
         if tool.status == "ok" and (status == "failed" or item.get("error")):
             fail(tool, "tool_error", mapping(item.get("error")).get("message"))
         keep(tool, names.TOOL_RESULT, item.get("aggregated_output") or item.get("result"))
-        if status == "in_progress":
+        # A command that is still running as the turn ends is closed with no exit code.
+        never_exited = item.get("exit_code", 0) is None and status == "completed"
+        if status == "in_progress" or never_exited:
             self._abandon(tool)
         else:
             self._close(tool, self._now)

@@ -16,9 +16,9 @@ from agent_otel import conventions as names
 from agent_otel.journal import records
 from agent_otel.journal.records import Attributes, Event, Link, Log, Point
 from agent_otel.privacy import classify
-from agent_otel.runs.formats import otlp_shapes as wire
 from agent_otel.runs.formats.base import Format
 from agent_otel.runs.formats.json_values import Source
+from agent_otel.runs.formats.telemetry import otlp_shapes as wire
 from agent_otel.runs.spans import Extras, Origin, Span
 from agent_otel.runs.times import timestamp
 from agent_otel.semantics.coerce import integer, mapping, number, text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -9,13 +10,14 @@ import msgspec
 from agent_otel.journal.records import Attributes, Event
 from agent_otel.runs.formats.base import Format
 from agent_otel.runs.formats.json_values import Source
-from agent_otel.runs.formats.otlp import span_kind
+from agent_otel.runs.formats.telemetry.otlp import span_kind
 from agent_otel.runs.spans import NO_EXTRAS, Extras, Origin, Span
 from agent_otel.semantics.coerce import flag, mappings, text
 
 if TYPE_CHECKING:
     from agent_otel.runs.builder import RunBuilder
 
+_MAY_BE_ARRAYS = ("agent_otel.", "gen_ai.response.", "gen_ai.request.")
 _Microseconds = Annotated[int, msgspec.Meta(ge=0, le=2**62 // 1000)]
 
 
@@ -111,7 +113,15 @@ def _span(span: _Span, process: _Process, builder: RunBuilder) -> Span:
 
 
 def _tags(tags: list[_Tag] | None) -> Attributes:
-    return {tag.key: tag.value for tag in tags or ()}
+    return {tag.key: _value(tag.key, tag.value) for tag in tags or ()}
+
+
+def _value(key: str, value: Any) -> Any:
+    """Jaeger has no arrays, and holds one as JSON text."""
+    if type(value) is str and value.startswith("[") and key.startswith(_MAY_BE_ARRAYS):
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(value, type=list[str | int | float | bool])
+    return value
 
 
 def _hex(value: str, length: int) -> str:

@@ -1,0 +1,1 @@
+"""The files that OpenTelemetry's exporters and backends write."""
