@@ -19,6 +19,7 @@ NAMES = (
     "commands",
     "reading",
     "querying",
+    "indexing",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

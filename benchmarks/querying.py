@@ -31,8 +31,8 @@ ONE_TURN = "from agent_otel import agent_trace; agent_trace.interaction().start(
 REPEATS = 3
 
 
-def measure(command, folder):
-    """Wall and CPU seconds, the peak MiB of its largest process, and the count by span name."""
+def timed(command, folder):
+    """Wall and CPU seconds, the peak MiB of its largest process, and its output."""
     env = {name: os.environ[name] for name in os.environ.keys() - inherited_names()}
     env["AGENT_OTEL_DIR"] = str(folder)
     started = time.perf_counter()
@@ -43,8 +43,12 @@ def measure(command, folder):
     if process.returncode:
         sys.exit(f"{command} failed")
     peak = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    counts = {row["name"]: row["n"] for row in json.loads(output or "[]")}
-    return wall, used.ru_utime + used.ru_stime, peak, counts
+    return wall, used.ru_utime + used.ru_stime, peak, output
+
+
+def measure(command, folder):
+    *figures, output = timed(command, folder)
+    return *figures, {row["name"]: row["n"] for row in json.loads(output or "[]")}
 
 
 def rows(spans, writers):

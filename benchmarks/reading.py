@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -159,6 +160,7 @@ def measure(command, folder, repeats):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "AGENT_OTEL_"))}
     results = []
     for _ in range(repeats):
+        shutil.rmtree(Path(folder, "cache"), ignore_errors=True)
         with tempfile.TemporaryFile() as output:
             env = {**kept, "AGENT_OTEL_DIR": str(folder)}
             process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, env=env)

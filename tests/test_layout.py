@@ -104,8 +104,8 @@ def test_every_package_that_is_imported_is_declared():
     packages = {
         "google.protobuf": "protobuf",
         "google.rpc": "googleapis-common-protos",
-        "backports.zstd": "backports.zstd",
-        "compression.zstd": "backports.zstd",  # Python has it from 3.14.
+        "backports.zstd": "backports-zstd",
+        "compression.zstd": "backports-zstd",  # Python has it from 3.14.
         "grpc": "grpcio",
         "opentelemetry.proto": "opentelemetry-proto",
         "opentelemetry.sdk": "opentelemetry-sdk",

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from agent_otel import agent_trace
     from agent_otel.integrations.registry import instrument, uninstrument
     from agent_otel.record.configuration import configure
-
-__all__ = ["__version__", "agent_trace", "configure", "instrument", "uninstrument"]
+    from agent_otel.runs.index.turns import read
+__all__ = ["__version__", "agent_trace", "configure", "instrument", "read", "uninstrument"]
 
 if not TYPE_CHECKING:
 
@@ -34,6 +34,8 @@ if not TYPE_CHECKING:
             return importlib.import_module("agent_otel.agent_trace")
         if name == "configure":
             return importlib.import_module("agent_otel.record.configuration").configure
+        if name == "read":
+            return importlib.import_module("agent_otel.runs.index.turns").read
         if name in ("instrument", "uninstrument"):
             return getattr(importlib.import_module("agent_otel.integrations.registry"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,13 +11,14 @@ import pytest
 from msgspec.structs import replace
 
 from agent_otel import conventions as names
-from agent_otel.cli import tabular
+from agent_otel.cli import sources
 from agent_otel.record import runtime
 from agent_otel.record.kinds import open_streams
 from agent_otel.record.propagation import carriers
 from agent_otel.runs import reading
 from agent_otel.runs.facts import Facts, facts_of
 from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.rules import file as rule_file
 from agent_otel.runs.rules.judge import Verdict, judge
 from agent_otel.runs.spans import Run, Span
@@ -77,7 +78,7 @@ class Captured:
 
     def query(self, sql: str) -> list[dict[str, Any]]:
         """The rows, as `agent-otel query --json` gives them."""
-        result = with_tables(Data(self._run), [sql], lambda engine: engine.query(sql))
+        result = with_tables(self._data(), [sql], lambda engine: engine.query(sql))
         if result.cut:
             raise ValueError(f"the query gives more than {ROWS:,} rows")
         return result.objects()
@@ -91,15 +92,18 @@ class Captured:
     ) -> list[Verdict]:
         """Fail the test if a blocking rule fails. `rules` is a file, a folder or a case."""
         __tracebackhide__ = True
-        earlier = None if baseline is None else tabular.data_of([os.fspath(baseline)])
+        earlier = None if baseline is None else Data(sources.chosen([os.fspath(baseline)]))
         files = rule_file.load(rules)
-        found = judge(files, Data(self._run), earlier, skip_comparisons=skip_comparisons)
+        found = judge(files, self._data(), earlier, skip_comparisons=skip_comparisons)
         if verdicts.blocks(found):
             broken = [verdict for verdict in found if verdict.status in ("failed", "warned")]
             raise AssertionError("\n".join([verdicts.summary(found), *verdicts.lines(broken)]))
         if warned := [verdict for verdict in found if verdict.status == "warned"]:
             warnings.warn("\n".join(verdicts.lines(warned)), stacklevel=2)
         return found
+
+    def _data(self) -> Data:
+        return Data(Selection(held=self._run()))
 
     def _run(self) -> Run:
         open_streams.end_abandoned()

@@ -13,6 +13,7 @@ from agent_otel.record.kinds.noop import NoSpan as NoSpan
 from agent_otel.runs.facts import Facts as Facts
 from agent_otel.runs.facts import ToolCounts as ToolCounts
 from agent_otel.runs.findings import Finding as Finding
+from agent_otel.runs.index.turns import Turn as Turn
 from agent_otel.runs.rules.file import Case as Case
 from agent_otel.runs.rules.judge import Verdict as Verdict
 from agent_otel.runs.spans import Origin as Origin

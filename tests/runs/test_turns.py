@@ -9,9 +9,9 @@ from agent_otel import conventions as n
 from agent_otel.journal import records
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
+from agent_otel.runs.formats.to_portable import portable_lines
 from agent_otel.runs.reading import read
 from agent_otel.runs.timing import TimeSplit
-from agent_otel.runs.to_portable import portable_lines
 from support.spans import at, audited, ours, tokens, write_journal
 
 BASH = {n.TOOL_NAME: "bash"}

@@ -77,4 +77,5 @@ def document(spans, service="app", signal="Spans"):
 
 def audited(*paths, detail=False):
     """What `audit --json` prints for these files or folders."""
-    return msgspec.to_builtins(audit_of(read([*map(Path, paths)], detail=detail)).as_json())
+    found = audit_of(read([*map(Path, paths)], detail=detail)).as_json()
+    return msgspec.to_builtins(found, enc_hook=list)

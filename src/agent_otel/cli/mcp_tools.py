@@ -19,6 +19,7 @@ from agent_otel.runs import reading
 from agent_otel.runs.audit import audit_of
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
+from agent_otel.runs.index.selection import Selection, select
 from agent_otel.runs.rules import file as rule_file
 from agent_otel.runs.rules.judge import judge
 from agent_otel.runs.spans import Run
@@ -87,19 +88,19 @@ class Tools:
     def audit(self, source: str = "") -> str:
         """The totals of a run (calls, failures, exit codes, tokens, cost, time) and its findings,
         each with span ids. Null means that the source does not show it."""
-        with reading.collection_paused():
-            run = self._read(source, detail=False)
-            audit = audit_of(run).as_json()
-        findings = audit.pop("findings")
+        notices: list[str] = []
+        whole = audit_of(self._source(source, notices))
+        audit, findings = whole.as_json(), whole.findings
+        del audit["findings"]
         lines = [f"{key}: {_clipped(value)}" for key, value in audit.items()]
-        lines.append(f"findings: {_json(Counter(finding.code for finding in findings))}")
+        lines.append(f"findings: {_json(whole.finding_counts)}")
         if len(findings) > _FINDINGS_SHOWN:
             lines.append(f"[cut: only the latest {_FINDINGS_SHOWN}; query the findings table]")
         lines += [
             _clipped([finding.code, finding.message, finding.turn, finding.span_ids])
             for finding in findings[-_FINDINGS_SHOWN:]
         ]
-        return _sized(lines, run.notices, "give one turn's id as `source`")
+        return _sized(lines, notices, "give one turn's id as `source`")
 
     def schema(self) -> str:
         """The tables and columns that `query` and `check` can use."""
@@ -158,16 +159,20 @@ class Tools:
         paths, ids = _split([source] if source else [])
         return (paths, False) if paths else ([*self._paths, *(ids or self._ids)], self._everywhere)
 
-    def _read(self, source: str, *, last: int | None = None, detail: bool = True) -> Run:
-        return inputs.read(*self._named(source), last=last, detail=detail, content=NO_CONTENT)
+    def _source(self, source: str, notices: list[str]) -> Selection:
+        found = inputs.with_content(select(*self._named(source)), NO_CONTENT)
+        return found._replace(notify=notices.append)
+
+    def _read(self, source: str, *, last: int) -> Run:
+        return self._source(source, []).run(last=last)
 
     def _data(self, source: str, notices: list[str]) -> Data:
-        return tabular.data_of(*self._named(source), content=False, notify=notices.append)
+        return Data(self._source(source, notices), content=False)
 
 
 def _split(sources: Sequence[str]) -> tuple[list[str], list[str]]:
-    paths, _, ids = inputs.select(sources)
-    return list(map(_plain_path, paths)), ids
+    found = select(sources)
+    return list(map(_plain_path, found.paths)), list(found.ids)
 
 
 def _plain_path(path: str) -> str:

@@ -1,10 +1,8 @@
 """What every reading command shares: `[SOURCE...]`, `--all`, `--json` and notices."""
 
-import glob
-import os
+import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -12,14 +10,11 @@ from msgspec.structs import replace
 from agent_otel.cli import terminal
 from agent_otel.notices import SourceError, listed
 from agent_otel.privacy.policy import ContentPolicy
-from agent_otel.runs import reading
-from agent_otel.runs.spans import Run, Turn
-from agent_otel.settings import loading
-from agent_otel.settings.paths import all_folders
+from agent_otel.runs.index.selection import Selection, select
+from agent_otel.runs.spans import Turn
+from agent_otel.runs.windows import ALWAYS, Window, window
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-_FILE_ENDINGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", ".gz", ".zst", ".pb")
-
+_WHEN = "a length of time ago such as 7d or 12h, a local date, or a date and a time"
 sources_argument = click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 all_option = click.option(
     "--all", "everywhere", is_flag=True, help="Read the journals of all worktrees."
@@ -31,60 +26,39 @@ SOURCES_HELP = (
 )
 
 
-def source_options(command: _Command) -> _Command:
-    """Give a command the parameters `sources`, `everywhere` and `as_json`."""
-    json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-    return sources_argument(all_option(json_option(command)))
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the parameters `source`, which is what the user chose, and `as_json`."""
 
+    @functools.wraps(command)
+    def with_source(
+        sources: tuple[str, ...],
+        everywhere: bool,
+        since: str | None,
+        until: str | None,
+        **rest: Any,
+    ) -> None:
+        command(source=chosen(sources, everywhere, window(since, until)), **rest)
 
-def select(
-    sources: Sequence[str], everywhere: bool = False
-) -> tuple[list[str], list[Path], list[str]]:
-    """Tell paths from ids, and name the journals that are to be read."""
-    paths, ids = [], []
-    for source in sources:
-        if source == reading.STDIN or os.path.exists(source):
-            paths.append(source)
-        elif matches := sorted(glob.glob(source)):
-            paths += matches
-        elif not source or source.lower().endswith(_FILE_ENDINGS):
-            raise SourceError(f"{source or repr(source)}: no such file or folder.")
-        else:
-            ids.append(source)
-    folder = loading.load().folder
-    journals = all_folders(folder) if everywhere else [] if paths else [folder]
-    return paths, journals, ids
-
-
-def read(
-    sources: Sequence[str],
-    everywhere: bool = False,
-    *,
-    last: int | None = None,
-    detail: bool = True,
-    content: ContentPolicy | None = None,
-) -> Run:
-    """Read what the user named, as `reading.read` does. `content` defaults to the switch."""
-    paths, journals, ids = select(sources, everywhere)
-    policy = loading.load().content
-    content = (
-        replace(policy, mode=content.mode, prompts_only=content.prompts_only) if content else policy
+    options = (
+        sources_argument,
+        all_option,
+        click.option("--since", metavar="WHEN", help=f"Only turns that started since {_WHEN}."),
+        click.option("--until", metavar="WHEN", help="Only turns that started until then."),
+        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
     )
-    run = reading.read(paths, journals=journals, ids=ids, last=last, detail=detail, content=content)
-    if run.unknown_ids:
-        hint = "" if everywhere or paths else " Add --all to look in every worktree."
-        raise SourceError(
-            f"{run.unknown_ids[0]}: no such file, and no turn has an id that starts so.{hint}"
-        )
-    return run
+    return functools.reduce(lambda done, option: option(done), reversed(options), with_source)
 
 
-def load(sources: Sequence[str], everywhere: bool = False, **options: Any) -> Run:
-    """`read` for a command: notices go to stderr."""
-    run = read(sources, everywhere, **options)
-    for notice in run.notices:
-        terminal.notice(notice)
-    return run
+def chosen(sources: Sequence[str], everywhere: bool = False, within: Window = ALWAYS) -> Selection:
+    """What the user named, with its notices and its progress on stderr."""
+    found = select(sources, everywhere, within)
+    return found._replace(notify=terminal.notice, progress=terminal.progress())
+
+
+def with_content(source: Selection, content: ContentPolicy) -> Selection:
+    """`source`, with another answer to whether content is kept than the switch gives."""
+    policy = replace(source.content, mode=content.mode, prompts_only=content.prompts_only)
+    return source._replace(content=policy)
 
 
 def one_turn(turns: list[Turn], prefix: str) -> Turn:

@@ -1,17 +1,12 @@
 """What `query`, `check` and `mcp` share: sources as tables, and results as text."""
 
 import csv
-import functools
 import io
-from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
-from agent_otel.cli import sources, terminal
-from agent_otel.runs import reading
-from agent_otel.runs.sql import database, limits
+from agent_otel.runs.sql import limits
 from agent_otel.runs.sql.engine import Result
 from agent_otel.runs.sql.tables import FUNCTIONS, TABLES
 from agent_otel.views.text import cell, safe
@@ -25,23 +20,6 @@ timeout_option = click.option(
 )
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-def data_of(
-    named: Sequence[str],
-    everywhere: bool = False,
-    *,
-    content: bool = True,
-    notify: Callable[[str], None] = terminal.notice,
-) -> database.Data:
-    """The tables of what a user named, as for any reading command."""
-    paths, journals, ids = sources.select(named, everywhere)
-    files, others = reading.find_files(paths)
-    folders = dict.fromkeys(
-        folder.resolve() for folder in (*journals, *(Path(file).parent for file in files))
-    )
-    read = functools.partial(sources.read, named, everywhere)
-    return database.Data(read, [] if ids or others else list(folders), content, notify)
 
 
 def as_table(result: Result, width: int | None = None) -> list[str]:

@@ -9,7 +9,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -38,6 +39,7 @@ _STYLES: dict[str, Any] = {
 }
 
 
+_ITEMS_AT_ONCE = 1000
 # JSON escapes the controls below a space by itself.
 _NOT_ASCII = re.compile("[^\x00-\x7e]+")
 
@@ -62,22 +64,58 @@ def print_lines(lines: Iterable[Line]) -> None:
     echo(text if drawable else text.translate(_PLAIN_GLYPHS))
 
 
-def echo(text: str, *, utf8: bool = False) -> None:
+def echo(text: str, *, utf8: bool = False, end: str = "\n") -> None:
     """Print text that is already safe. `utf8` is for a format that wants it in any locale."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8" if utf8 else None, errors="backslashreplace")
     try:
-        click.echo(text, sys.stdout, color=True)
+        click.echo(text + end, sys.stdout, nl=False, color=True)
     except OSError as error:
         leave_if_unread(error)
 
 
-def print_json(value: Any) -> None:
-    """Print ASCII-only JSON, which is safe on a terminal and means the same in any encoding."""
-    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-    if not text.isascii() or "\x7f" in text:
-        text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
-    echo(text)
+def print_json(value: Any, plain: Callable[[Any], Any] = list) -> None:
+    """Print ASCII-only JSON, which is safe on a terminal and means the same in any encoding.
+
+    `plain` converts what msgspec does not know. Long lists are printed a piece at a time.
+    """
+    for text in _json_pieces(value, msgspec.json.Encoder(enc_hook=plain).encode, "\n"):
+        if not text.isascii() or "\x7f" in text:
+            text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
+        echo(text, end="")
+    echo("")
+
+
+def _json_pieces(value: Any, encode: Callable[[Any], bytes], margin: str) -> Iterator[str]:
+    def laid_out(some: Any) -> str:
+        return msgspec.json.format(encode(some), indent=2).decode().replace("\n", margin)
+
+    if type(value) is dict and value and margin == "\n":
+        for at, (key, item) in enumerate(value.items()):
+            yield f"{',' if at else '{'}\n  {laid_out(key)}: "
+            yield from _json_pieces(item, encode, "\n  ")
+        yield "\n}"
+    elif isinstance(value, Sequence) and not isinstance(value, str) and value:
+        step = 1 if len(value) <= _ITEMS_AT_ONCE // 10 else _ITEMS_AT_ONCE
+        for at in range(0, len(value), step):
+            yield ("," if at else "[") + laid_out(value[at : at + step])[1 : -len(margin) - 1]
+        yield margin + "]"
+    else:
+        yield laid_out(value)
+
+
+def progress() -> Callable[[int, int], None]:
+    """Says how far a read has come, on a terminal, once it has taken a second."""
+    began = time.monotonic()
+
+    def show(done: int, whole: int) -> None:
+        if time.monotonic() - began >= 1 and sys.stderr is not None and sys.stderr.isatty():
+            said = f"Reading {whole >> 20:,} MiB: {done / (whole or 1):4.0%}"
+            click.echo(
+                f"\r{said}" if done < whole else f"\r{' ' * len(said)}\r", nl=False, err=True
+            )
+
+    return show
 
 
 def notice(message: str) -> None:

@@ -13,9 +13,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.journal import folders, locks, reader
@@ -28,24 +25,7 @@ _FIRST_BLOCK = 8 << 10
 # A file's time of change comes from a coarser clock than a span's times.
 _CLOCK_SLACK = 50_000_000
 _TIMES = re.compile(rb'"(?:start|end|time)": ?(\d{1,20})\b')
-_TRACE_ID = re.compile(rb'"trace_id": ?"(\w+)"')
-
-
-class _Ids(msgspec.Struct, gc=False):
-    prompt_id: Any = msgspec.field(default=None, name=names.PROMPT_ID)
-    wrapper: Any = msgspec.field(default=None, name=names.WRAPPER)
-
-
-class _Start(msgspec.Struct, tag="start", gc=False):
-    trace_id: str
-    attributes: _Ids
-
-
-class _Span(_Start, tag="span"):
-    pass
-
-
-_parse_ids = reader.parser(_Start | _Span | Log)
+TRACE_ID = re.compile(rb'"trace_id": ?"(\w+)"')
 
 
 class Tails:
@@ -118,7 +98,7 @@ def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
     untraced: dict[str, list[bytes]] = {}
     for file, data in _contents(files):
         for line in _lines_with(data, data.lower(), needles):
-            if found := _TRACE_ID.search(line):
+            if found := TRACE_ID.search(line):
                 traces.add(found[1])
             elif reader.is_of(line, Log, Point):
                 untraced.setdefault(file, []).append(line)
@@ -132,26 +112,12 @@ def with_ids(files: list[str], prefixes: list[str]) -> Excerpts:
             lines = [
                 line
                 for line in data.splitlines(keepends=True)
-                if (found[1] in traces if (found := _TRACE_ID.search(line)) else review in line)
+                if (found[1] in traces if (found := TRACE_ID.search(line)) else review in line)
             ]
         lines += (line for line in untraced.get(file, ()) if review not in line)
         if lines:
             excerpts[Path(file)] = [data[: data.find(b"\n") + 1], *lines]
     return excerpts
-
-
-def outline(file: Path) -> tuple[list[str], list[str], set[str], list[Log]]:
-    """The trace and prompt ids of a file's spans, the ids of `run`'s, and its log records."""
-    traces, prompts, runs, logs = {}, {}, set(), []
-    with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
-        for record in filter(None, map(_parse_ids, lines)):
-            if type(record) is Log:
-                logs.append(record)
-            else:
-                traces[record.trace_id] = prompts[str(record.attributes.prompt_id)] = True
-                if record.attributes.wrapper:
-                    runs.add(str(record.attributes.prompt_id))
-    return list(traces), list(prompts), runs, logs
 
 
 def _contents(files: list[str]) -> Iterator[tuple[str, bytes]]:

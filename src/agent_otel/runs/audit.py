@@ -1,13 +1,18 @@
 """One account of a whole run, and each of its turns in one row."""
 
+import functools
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
 from agent_otel import conventions as names
-from agent_otel.runs.facts import Facts, Totals, totals_of
+from agent_otel.runs.facts import Facts, Totals, added, asks_for_tools, exit_codes, totals_of
 from agent_otel.runs.findings import Finding, findings_of
+from agent_otel.runs.index.rows import Packed, Rows, packed
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.prices import estimate
 from agent_otel.runs.spans import Run, Span, Turn
 from agent_otel.semantics.coerce import prefixed
@@ -27,7 +32,9 @@ class Audit(msgspec.Struct, kw_only=True):
     cost_partial: bool
     # The estimate covers the calls that report a cost too.
     estimates_all: bool
-    findings: list[Finding]
+    findings: Sequence[Finding]
+    # How many there are with each code.
+    finding_counts: dict[str, int]
     not_observed: list[str]
 
     def as_json(self) -> dict[str, Any]:
@@ -49,33 +56,93 @@ class Audit(msgspec.Struct, kw_only=True):
         }
 
 
-def audit_of(run: Run, *, estimate_cost: bool = False) -> Audit:
+class AuditPart(msgspec.Struct):
+    """What some of a run's turns add to its audit."""
+
+    traces: int
+    turns: int
+    sources: list[str]
+    outcomes: dict[str, int]
+    config: list[tuple[str, Any]]
+    totals: Totals
+    asks_for_tools: bool
+    has_unpriced_calls: bool
+    # Each turn's start, and its exit codes.
+    exit_codes: list[tuple[int, list[int]]]
+    findings: Packed
+    finding_counts: dict[str, int]
+
+
+def audit_of(source: Run | Selection, *, estimate_cost: bool = False) -> Audit:
+    reduce = functools.partial(_part_of, estimate_cost=estimate_cost)
+    merge = functools.partial(_merged, estimate_cost=estimate_cost)
+    if isinstance(source, Run):
+        return merge([reduce(source)])
+    return source.reduced("audit" + "-estimates" * estimate_cost, reduce, AuditPart, merge)
+
+
+def _part_of(run: Run, *, estimate_cost: bool) -> AuditPart:
     if estimate_cost:
         estimate.add(run.turns, everything=True)
-    totals = totals_of(run.turns, run.loose)
-    outcomes = Counter(turn.outcome for turn in run.turns if turn.outcome)
     roots = [turn.root for turn in run.turns]
-    cost_partial = totals.usage.cost_usd is not None and any(map(has_unpriced_calls, run.turns))
-    return Audit(
-        traces=len({span.trace_id for span in (*roots, *run.loose)}),
-        turns=len(run.turns),
-        sources=sorted({root.origin.format for root in roots}),
-        outcomes=dict(outcomes.most_common()),
-        config=_config(roots),
-        totals=totals,
-        cost_partial=cost_partial,
-        estimates_all=estimate_cost,
-        findings=[finding for turn in run.turns for finding in findings_of(turn)],
-        not_observed=_not_observed(totals, has_outcome=bool(outcomes), cost_partial=cost_partial),
+    found = [
+        (turn.start or turn.end or 0, each) for turn in run.turns for each in findings_of(turn)
+    ]
+    settings = (prefixed(root.attributes, names.CONFIG_PREFIX).items() for root in roots)
+    totals = totals_of(run.turns, run.loose)
+    failed = run.turns if totals.exit_codes else ()
+    return AuditPart(
+        len({span.trace_id for span in (*roots, *run.loose)}),
+        len(run.turns),
+        sorted({root.origin.format for root in roots}),
+        Counter(turn.outcome for turn in run.turns if turn.outcome),
+        list({repr(pair): pair for pairs in settings for pair in pairs}.values()),
+        totals,
+        asks_for_tools(run.spans()),
+        any(map(has_unpriced_calls, run.turns)),
+        [(turn.start or turn.end or 0, codes) for turn in failed if (codes := exit_codes(turn))],
+        packed([finding for _, finding in found], [start for start, _ in found]),
+        Counter(finding.code for _, finding in found),
     )
 
 
-def _config(roots: list[Span]) -> dict[str, list[Any]]:
-    seen: dict[str, dict[str, Any]] = {}
-    for root in roots:
-        for key, value in prefixed(root.attributes, names.CONFIG_PREFIX).items():
-            seen.setdefault(key, {})[repr(value)] = value
-    return {key: list(values.values()) for key, values in sorted(seen.items())}
+def _merged(parts: Iterable[AuditPart], *, estimate_cost: bool) -> Audit:
+    totals, findings = Totals(), Rows(Finding)
+    traces = turns = 0
+    sources: set[str] = set()
+    outcomes: Counter[str] = Counter()
+    finding_counts: Counter[str] = Counter()
+    config: dict[str, dict[str, Any]] = {}
+    codes: list[tuple[int, list[int]]] = []
+    asked = unpriced = False
+    for part in parts:
+        traces, turns = traces + part.traces, turns + part.turns
+        asked, unpriced = asked or part.asks_for_tools, unpriced or part.has_unpriced_calls
+        totals = added(totals, part.totals, turns, asked_for_tools=asked)
+        sources.update(part.sources)
+        outcomes.update(part.outcomes)
+        finding_counts.update(part.finding_counts)
+        findings.add(part.findings)
+        codes += part.exit_codes
+        for key, value in part.config:
+            config.setdefault(key, {})[repr(value)] = value
+    findings.sort()
+    if codes:
+        totals.exit_codes = [code for _, some in sorted(codes, key=itemgetter(0)) for code in some]
+    cost_partial = totals.usage.cost_usd is not None and unpriced
+    return Audit(
+        traces=traces,
+        turns=turns,
+        sources=sorted(sources),
+        outcomes=dict(outcomes.most_common()),
+        config={key: list(values.values()) for key, values in sorted(config.items())},
+        totals=totals,
+        cost_partial=cost_partial,
+        estimates_all=estimate_cost,
+        findings=findings,
+        finding_counts=finding_counts,
+        not_observed=_not_observed(totals, has_outcome=bool(outcomes), cost_partial=cost_partial),
+    )
 
 
 def _not_observed(totals: Totals, *, has_outcome: bool, cost_partial: bool) -> list[str]:

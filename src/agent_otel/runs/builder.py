@@ -142,13 +142,15 @@ class RunBuilder:
             if client.spans_from_logs:
                 self.spans += [*map(self.trim, client.spans_from_logs(logs, self.spans))]
 
-    def build(self) -> Run:
+    def build(self, *, beside_agents: bool = False) -> Run:
         """Group all that was found into turns."""
         self.journal.finish()
         for client in registry.CLIENTS.values():
             if client.regroup:
                 self.spans += [*map(self.trim, client.regroup(self.logs, self.spans))]
-        found, loose = turns.without_housekeeping(*turns.group(self.spans))
+        found, loose = turns.without_housekeeping(
+            *turns.group(self.spans), beside_agents=beside_agents
+        )
         if twice := two_accounts.repeated(found):
             found = [turn for turn in found if turn not in twice]
             amount = counted(len(twice), "turn")
@@ -166,6 +168,10 @@ class RunBuilder:
             turn.unseen = observed.unseen_in(turn)
         turns.assign_reviews(self.logs, found)
         return Run(found, loose, self.logs, self.points, self.notices)
+
+    def close(self) -> None:
+        """Its helpers refer back to it, so without this its spans would wait for the collector."""
+        vars(self).clear()
 
     def _screen_columns(self, span: Span, own: bool) -> None:
         given = span.name

@@ -121,7 +121,6 @@ _NULL_IF_UNSEEN = frozenset({"exit_codes", *observed.COUNTS})
 def facts_of(turn: Turn) -> Facts:
     root, review = turn.root, turn.review
     said = {**root.attributes, **turn.last_part.attributes}
-    around = turn.wrapper.attributes if turn.wrapper else {}
     facts = Facts(
         id=turn.id,
         trace_id=root.trace_id,
@@ -134,7 +133,7 @@ def facts_of(turn: Turn) -> Facts:
         start=turn.start,
         end=turn.end,
         state=turn.state,
-        task=text(said.get(names.TASK) or around.get(names.TASK)),
+        task=task_of(turn),
         success_criteria=texts(said.get(names.SUCCESS_CRITERIA)),
         risk=text(said.get(names.RISK)),
         config=prefixed(said, names.CONFIG_PREFIX),
@@ -144,6 +143,11 @@ def facts_of(turn: Turn) -> Facts:
         review_reason=review.reason if review else None,
     )
     return _fill(facts, [turn], ())
+
+
+def task_of(turn: Turn) -> str | None:
+    stating = filter(None, (turn.last_part, turn.root, turn.wrapper))
+    return text(next(filter(None, (span.attributes.get(names.TASK) for span in stating)), None))
 
 
 def totals_of(turns: Sequence[Turn], loose: Sequence[Span] = ()) -> Totals:
@@ -190,7 +194,7 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
     totals.compactions = kinds["compaction"]
     totals.failed = any(turn.failed for turn in turns)
     totals.synthetic = any(map(_is_synthetic, spans))
-    totals.exit_codes = [code for turn in turns for code in _exit_codes(turn)]
+    totals.exit_codes = [code for turn in turns for code in exit_codes(turn)]
 
     usage = total_usage([span.usage for span in spans if span.usage is not None])
     totals.usage = msgspec.structs.replace(usage, cost_usd=tidied(usage.cost_usd))
@@ -207,11 +211,47 @@ def _fill(totals: _T, turns: Sequence[Turn], loose: Sequence[Span]) -> _T:
         totals.errors = dict(Counter(map(error_type, failed)))
     unseen = Counter(fact for turn in turns for fact in turn.unseen)
     totals.turns_not_observed = dict(sorted(unseen.items()))
-    totals.unseen = list(totals.turns_not_observed)
-    missed_all = not kinds["tool"] and any(span.tools_requested for span in spans)
+    asked = "tool_calls" in unseen and asks_for_tools(spans)
+    return _settled(totals, len(turns), asked_for_tools=asked)
+
+
+def asks_for_tools(spans: Iterable[Span]) -> bool:
+    return any(span.tools_requested for span in spans)
+
+
+def added(one: Totals, other: Totals, turns: int, *, asked_for_tools: bool) -> Totals:
+    """The totals of two sets of turns. `turns` and `asked_for_tools` are of both together."""
+    fields = Totals.__struct_fields__
+    totals = Totals(**{name: _plus(getattr(one, name), getattr(other, name)) for name in fields})
+    for name in ("context_missing", "unpriced_models"):
+        setattr(totals, name, sorted(set(getattr(totals, name))))
+    for name in ("kinds", "tools", "turns_not_observed"):
+        setattr(totals, name, dict(sorted(getattr(totals, name).items())))
+    totals.exit_codes = totals.exit_codes or []
+    for name in observed.COUNTS:
+        setattr(totals, name, getattr(totals, name) or 0)
+    return _settled(totals, turns, asked_for_tools=asked_for_tools)
+
+
+def _plus(one: Any, other: Any) -> Any:
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, dict):
+        return {key: _plus(one.get(key), other.get(key)) for key in one | other}
+    if isinstance(one, msgspec.Struct):
+        return type(one)(*map(_plus, *map(msgspec.structs.astuple, (one, other))))
+    if isinstance(one, bool):
+        return one or other
+    return round(one + other, 10) if float in (type(one), type(other)) else one + other
+
+
+def _settled(totals: _T, turns: int, *, asked_for_tools: bool) -> _T:
+    unseen = totals.turns_not_observed
+    totals.unseen = list(unseen)
+    missed_all = asked_for_tools and not totals.tool_calls
     # A count that is only a lower bound says nothing when it is zero.
     for fact in _NULL_IF_UNSEEN.intersection(unseen):
-        is_unknown = unseen[fact] == len(turns) or (fact in observed.TOOL_COUNTS and missed_all)
+        is_unknown = unseen[fact] == turns or (fact in observed.TOOL_COUNTS and missed_all)
         if is_unknown and not getattr(totals, fact):
             setattr(totals, fact, None)
     return totals
@@ -226,7 +266,7 @@ def error_type(span: Span) -> str:
     return text(span.attributes.get(names.ERROR_TYPE)) or "unknown"
 
 
-def _exit_codes(turn: Turn) -> list[int]:
+def exit_codes(turn: Turn) -> list[int]:
     spans = [span for span in turn.spans if span.exit_code and span.kind != "hook"]
     if len(spans) > 1 and all(span.start is not None for span in spans):
         spans.sort(key=attrgetter("start"))

@@ -17,6 +17,7 @@ from agent_otel.runs.formats import registry
 from agent_otel.runs.formats.json_values import LookAlike, UnknownFormat
 from agent_otel.runs.prices import estimate
 from agent_otel.runs.spans import Run, Turn
+from agent_otel.runs.turns import is_plain
 from agent_otel.semantics.coerce import text
 
 STDIN = "-"
@@ -61,13 +62,13 @@ def _read(
         with collection_paused():
             files, others = find_files(paths, journals)
             if (ids or last) and not others:
-                return _latest(_read_few(files, ids, last), last)
+                return latest(_read_few(files, ids, last), last)
             builder.journal.read_files(map(Path, files))
             stored_logs = len(builder.logs)
             _read_others(others, builder, found_any=bool(files))
             # In a journal, spans are on their way: `agent-otel run` asks the client for them.
             builder.add_logged_spans(builder.logs[stored_logs:])
-            return _latest(_selected(builder.build(), ids), last)
+            return latest(_selected(builder.build(), ids), last)
     except OSError as error:
         raise SourceError(f"{error.filename or STDIN}: {error.strerror}.") from None
 
@@ -81,6 +82,11 @@ def find_files(
     for path in paths:
         _expand(os.fspath(path), files, others)
     return list(dict.fromkeys(files)), others
+
+
+def may_be_a_run(path: str) -> bool:
+    """Whether a file in a folder is opened."""
+    return path.lower().endswith(_SUFFIXES)
 
 
 @contextlib.contextmanager
@@ -125,7 +131,7 @@ def _read_others(others: dict[str, bool], builder: RunBuilder, *, found_any: boo
                 if sys.stdin is None:
                     raise SourceError("<stdin>: it is closed.")
                 registry.read(sys.stdin.buffer, "<stdin>", None, builder)
-            elif named or path.lower().endswith(_SUFFIXES):
+            elif named or may_be_a_run(path):
                 with open(path, "rb") as stream:
                     registry.read(stream, path, Path(path), builder)
             else:
@@ -141,11 +147,12 @@ def _read_others(others: dict[str, bool], builder: RunBuilder, *, found_any: boo
         )
         raise next(filter(None, unknown.values()), none)
     builder.notices += [str(why) for why in unknown.values() if isinstance(why, LookAlike)]
-    if unknown:
-        amount = counted(len(unknown), "file")
-        builder.notices.append(
-            f"passed over {amount} with no run that is read: {listed([*unknown])}."
-        )
+    builder.notices += passed_over([*unknown])
+
+
+def passed_over(paths: list[str]) -> list[str]:
+    said = f"passed over {counted(len(paths), 'file')} with no run that is read: {listed(paths)}."
+    return [said] if paths else []
 
 
 def _read_few(files: list[str], ids: Sequence[str], last: int | None) -> Run:
@@ -183,7 +190,7 @@ def _selected_by(word: str, among: list[Turn]) -> list[Turn]:
     ]
 
 
-def _latest(run: Run, last: int | None) -> Run:
+def latest(run: Run, last: int | None) -> Run:
     return _only(run, run.turns[-last:]) if last and len(run.turns) > last else run
 
 
@@ -230,6 +237,8 @@ def _last_turns(
         if len(turns) < last:
             if selective and tails.size > _PATIENCE:
                 return None
+        elif tails.size < _PATIENCE and all(map(is_plain, turns)):
+            continue  # They are housekeeping if an agent's turn comes before them.
         elif all((turn.start or 0) > frontier and not _is_fragment(turn) for turn in turns):
             if not any(turn.spans[0].parent_id and not turn.wrapper for turn in turns):
                 return run

@@ -55,25 +55,31 @@ def group(spans: Iterable[Span]) -> tuple[list[Turn], list[Span]]:
     return turns, loose
 
 
-def without_housekeeping(turns: list[Turn], loose: list[Span]) -> tuple[list[Turn], list[Span]]:
-    """Beside an agent's turns, a trace with no agent or call is none. A `run` is judged alone."""
+def without_housekeeping(
+    turns: list[Turn], loose: list[Span], *, beside_agents: bool
+) -> tuple[list[Turn], list[Span]]:
+    """Beside an agent's turns, a trace with no agent or call is none. A `run` is judged alone.
+
+    `beside_agents` says that another part of the same source has such turns.
+    """
     plain = {turn for turn in turns if is_plain(turn)}
-    if not plain or len(plain) == len(turns):
+    if not plain:
         return turns, loose
     agents = [turn for turn in turns if turn not in plain and not is_wrapper(turn.root)]
     runs = {span.prompt_id for turn in agents for span in (turn.root, turn.wrapper) if span}
-    runs.add(None)
-    dropped = {turn for turn in plain if agents and turn.root.prompt_id in runs}
+    runs.update([None] * (beside_agents or bool(agents)))
+    dropped = {turn for turn in plain if turn.root.prompt_id in runs}
     loose += (span for turn in turns if turn in dropped for span in turn.spans)
     return [turn for turn in turns if turn not in dropped], loose
 
 
 def is_plain(turn: Turn) -> bool:
     """Whether other libraries made all of it, with no agent or call."""
-    return turn.root.kind not in _AGENT_WORK and all(
-        span.origin.scope is not None and span.kind not in _AGENT_WORK and not span.usage
-        for span in turn.spans
-    )
+    return not any(map(is_agent_work, turn.spans))
+
+
+def is_agent_work(span: Span) -> bool:
+    return span.origin.scope is None or span.kind in _AGENT_WORK or span.usage is not None
 
 
 def _groups(spans: list[Span]) -> list[_Group]:

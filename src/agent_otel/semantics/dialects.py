@@ -12,7 +12,7 @@ from agent_otel.semantics.coerce import count, integer, number, text
 from agent_otel.semantics.repeats import fingerprint
 from agent_otel.semantics.usage import NO_USAGE, Usage
 
-_OPERATIONS = {
+OPERATIONS = {
     "chat": "model",
     "text_completion": "model",
     "generate_content": "model",
@@ -217,9 +217,9 @@ def kind_of(name: str, attributes: Mapping[str, Any], keys: Keys, *, failed: boo
     operation = attributes.get(names.OPERATION)
     if operation is None and f"{name} ".startswith(_NAMED_BY_OPERATION):
         operation = "chat" if name == "call_llm" else name.partition(" ")[0]
-    if type(operation) is str and operation in _OPERATIONS:
+    if type(operation) is str and operation in OPERATIONS:
         # Google's ADK adds a span that only sums up the parallel calls before it.
-        return "detail" if "(merged" in name else _OPERATIONS[operation]
+        return "detail" if "(merged" in name else OPERATIONS[operation]
     if keys.kind and (stated := _STATED_KINDS.get(str(attributes[keys.kind]).lower())):
         return "step" if stated == "model" and not keys.usage and _PREPARES.search(name) else stated
     if "llm.request.type" in attributes or (keys.usage and keys.model):

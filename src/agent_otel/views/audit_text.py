@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from agent_otel.notices import counted, listed
 from agent_otel.runs.audit import Audit
 from agent_otel.runs.facts import ToolCounts, Totals
-from agent_otel.runs.findings import Finding
 from agent_otel.views.lines import Line, Piece, labelled
 from agent_otel.views.text import duration, money, number, safe
 from agent_otel.views.turn import how_to_see, token_words
@@ -29,13 +28,14 @@ def audit_lines(audit: Audit, width: int) -> Iterator[Line]:
         if value:
             yield from _beside(label.ljust(_LABEL_WIDTH), value, width)
     yield []
-    yield from _findings(audit.findings, width)
+    yield from _findings(audit, width)
 
 
-def _findings(findings: list[Finding], width: int) -> Iterator[Line]:
+def _findings(audit: Audit, width: int) -> Iterator[Line]:
+    findings = audit.findings
     yield [Piece(counted(len(findings), "finding") if findings else "No findings.", "title")]
     if earlier := max(0, len(findings) - _FINDINGS_SHOWN):
-        yield from _beside("  ", _tally(Counter(finding.code for finding in findings)), width)
+        yield from _beside("  ", _tally(audit.finding_counts), width)
         yield from _beside(
             "  ", f"The latest {_FINDINGS_SHOWN} follow; --json has them all.", width
         )
@@ -70,7 +70,7 @@ def _rows(audit: Audit) -> Iterator[tuple[str, str]]:
     yield "", how_to_see(totals.unseen, audit.sources) or ""
     busiest = sorted(totals.tools.items(), key=lambda item: -item[1].calls)
     yield "Tools", _some(f"{name} {_calls(counts)}" for name, counts in busiest)
-    yield "Exit codes", _some(map(str, totals.exit_codes or ()))
+    yield "Exit codes", listed([*map(str, totals.exit_codes or ())], _ITEMS_SHOWN)
     yield "Errors", _tally(totals.errors)
     decisions = totals.permissions.items()
     yield "Permissions", "; ".join(f"{word}: {_tally(by)}" for word, by in decisions)

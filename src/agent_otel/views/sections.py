@@ -48,7 +48,7 @@ def scope(report: Report) -> list[str]:
 
 def headlines(report: Report) -> list[Headline]:
     each, costliest = report.cost_per_completed_task, report.costliest
-    completed = sum(report.turns[at].final_outcome == "completed" for at in each.turns.places)
+    completed = sum(report.columns.final[at] == "completed" for at in each.turns.places)
     unknown = len(report.cost_unknown.turns)
     found = [_rate("Completion rate", report.completion_rate)]
     if report.reviews:

@@ -4,12 +4,14 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 from operator import eq
 
 from agent_otel.runs.audit import Summary
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.spans import Turn
+from agent_otel.runs.windows import ALWAYS
 from agent_otel.views import span_labels
 from agent_otel.views.lines import Column, Line, Piece, table
 from agent_otel.views.text import UNKNOWN, duration, moment, number, safe
@@ -30,8 +32,10 @@ or read a saved run:           agent-otel show FILE
 or look in every worktree:     agent-otel list --all"""
 
 
-def there_are_none(sources: Sequence[str]) -> str:
-    return "These sources hold no turns." if sources else _FIRST_TRACE
+def there_are_none(source: Selection) -> str:
+    if source.window != ALWAYS:
+        return "No turn started in that time."
+    return "These sources hold no turns." if source.paths or source.ids else _FIRST_TRACE
 
 
 def bring_up_to_now(turn: Turn) -> None:
@@ -61,6 +65,17 @@ def short_ids(turns: Sequence[Summary]) -> list[str]:
         start if uses[word] == 1 else turn.span_id
         for turn, word, start in zip(turns, chosen, short, strict=True)
     ]
+
+
+def some_short_ids(turns: Sequence[Summary], places: Iterable[int]) -> dict[int, str]:
+    """`short_ids` for a few of many turns. Only turns whose ids begin alike can change one."""
+
+    def starts(turn: Summary) -> tuple[str, str]:
+        return turn.id[:_SHORTEST_ID].lower(), turn.trace_id[:_SHORTEST_ID].lower()
+
+    wanted = {start for place in places for start in starts(turns[place])}
+    alike = {at: turn for at, turn in enumerate(turns) if not wanted.isdisjoint(starts(turn))}
+    return dict(zip(alike, short_ids([*alike.values()]), strict=True))
 
 
 def turn_table(turns: Sequence[Summary], width: int, ids: Sequence[str]) -> list[Line]:

@@ -1,10 +1,9 @@
 """The page of `report --html`: figures and charts, each of which opens its turns."""
 
-from collections.abc import Sequence
 from itertools import chain, islice
 
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.report.build import Report
-from agent_otel.runs.spans import Turn
 from agent_otel.views import sections, span_labels
 from agent_otel.views.text import duration, safe
 from agent_otel.views.turn import token_words, turn_lines
@@ -19,14 +18,19 @@ _ENTRIES = 200
 _LONGEST_NAME = 120
 
 
-def page(report: Report, turns: Sequence[Turn]) -> str:
+def page(report: Report, source: Selection) -> str:
+    wanted = {
+        (row.trace_id, row.span_id): at for at in _most_wanted(report) for row in [report.turns[at]]
+    }
     headlines = sections.headlines(report)
     tables = sections.sections(report)
     drawn = [headline.figure for headline in headlines]
     drawn += [entry.figure for table in tables for entry in table.entries[:_ENTRIES]]
     # Newest first, but for the two that have an order of their own.
-    figures = {figure.key: figure.turns.places[::-1] for figure in drawn}
-    figures |= {own.key: own.turns.places for own in (report.review_queue, report.costliest)}
+    figures = {figure.key: figure.turns.places.tolist()[::-1] for figure in drawn}
+    figures |= {
+        own.key: own.turns.places.tolist() for own in (report.review_queue, report.costliest)
+    }
     data = {
         "turns": [
             [
@@ -54,8 +58,9 @@ def page(report: Report, turns: Sequence[Turn]) -> str:
             for by, values in (("steps", report.steps), ("ms", report.duration_ms))
         },
         "trees": {
-            place: "\n".join(turn_lines(turns[place], width=_TREE_WIDTH, limit=_TREE_LINES))
-            for place in _most_wanted(report)
+            wanted[key]: "\n".join(turn_lines(turn, width=_TREE_WIDTH, limit=_TREE_LINES))
+            for turn in source.turns_of({trace_id for trace_id, _ in wanted})
+            if (key := (turn.root.trace_id, turn.root.span_id)) in wanted
         },
     }
     return pages.render(
@@ -75,9 +80,8 @@ def page(report: Report, turns: Sequence[Turn]) -> str:
 
 def _most_wanted(report: Report) -> list[int]:
     """The head of the review queue, the costliest, the latest in trouble, then the latest."""
-    turns = report.turns
-    latest = range(len(turns))[::-1]
-    troubled = (at for at in latest if turns[at].outcome != "completed" or turns[at].findings)
+    columns, latest = report.columns, range(report.turn_count)[::-1]
+    troubled = (at for at in latest if columns.outcome[at] != "completed" or columns.findings[at])
     groups = (report.review_queue.turns.places, report.costliest.turns.places, troubled)
     wanted = chain(*(islice(group, _TREES // 3) for group in groups), latest[:_TREES])
     return list(dict.fromkeys(wanted))[:_TREES]

@@ -104,8 +104,8 @@ def test_an_id_that_is_used_again_keeps_its_runs_apart_in_cached_tables_too(tmp_
     cached = """
         import sys
         from agent_otel.cli.main import main
-        from agent_otel.runs.sql import database, parts
-        database.SMALL_JOURNAL_BYTES, parts.PART_BYTES = 0, 1
+        from agent_otel.runs.index import parts, selection
+        selection.SMALL_BYTES, parts.PART_BYTES = 0, 1
         sys.argv[1:] = ["query", "--json", "SELECT failed FROM turns ORDER BY started_at"]
         main()
     """

@@ -13,9 +13,9 @@ from agent_otel.notices import SourceError
 from agent_otel.privacy.policy import ALL_CONTENT
 from agent_otel.runs.audit import audit_of
 from agent_otel.runs.formats import json_values
+from agent_otel.runs.formats.to_portable import portable_lines
 from agent_otel.runs.reading import read
 from agent_otel.runs.to_journal import records_of
-from agent_otel.runs.to_portable import portable_lines
 from support.spans import audited, document, foreign, ours, tokens, write_lines
 
 STAMP = "2026-07-23T09:00:00Z"

@@ -6,9 +6,9 @@ import msgspec
 import pytest
 
 from agent_otel.runs.audit import audit_of
+from agent_otel.runs.formats.to_portable import portable_lines
 from agent_otel.runs.observed import TOOL_COUNTS
 from agent_otel.runs.reading import read
-from agent_otel.runs.to_portable import portable_lines
 from support.processes import SHARED, cli, needs_shared
 
 pytestmark = needs_shared
@@ -31,7 +31,7 @@ EXTRAS = {
 
 
 def audit(path, detail=False):
-    return msgspec.to_builtins(audit_of(read([path], detail=detail)).as_json())
+    return msgspec.to_builtins(audit_of(read([path], detail=detail)).as_json(), enc_hook=list)
 
 
 @pytest.mark.parametrize(("path", "expected"), CASES)

@@ -153,7 +153,7 @@ def test_ones_own_prices_need_no_extra(journal, tmp_path, monkeypatch, saved):
 
 @needs_duckdb
 def test_cached_tables_follow_a_change_of_prices(journal, tmp_path, monkeypatch):
-    monkeypatch.setattr("agent_otel.runs.sql.database.SMALL_JOURNAL_BYTES", 0)
+    monkeypatch.setattr("agent_otel.runs.index.selection.SMALL_BYTES", 0)
     monkeypatch.setenv("AGENT_OTEL_PRICES", str(tmp_path / "prices.toml"))
     with recording(journal):
         call("in-house", "vllm")

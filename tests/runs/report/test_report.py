@@ -1,5 +1,6 @@
 import json
 
+import msgspec
 import pytest
 
 from agent_otel.runs import reading
@@ -8,6 +9,11 @@ from support.processes import SHARED, cli, needs_shared
 from support.viewed import portable, record, span
 
 DIVISIONS = ("by_task", "by_step", "by_tool", "by_model", "by_retry")
+
+
+def data_of(run):
+    data, plain = report_of(run).as_json()
+    return msgspec.to_builtins(data, enc_hook=plain)
 
 
 @pytest.fixture
@@ -24,7 +30,7 @@ def reported(tmp_path, journal):
         {more}
         """
         record(tmp_path, source)
-        return report_of(reading.read(journals=[journal], detail=False).turns).as_data()
+        return data_of(reading.read(journals=[journal], detail=False))
 
     return report
 
@@ -163,9 +169,7 @@ def test_the_terminal_report_leads_to_turns(reported):
 
 @needs_shared
 def test_every_division_of_the_samples_adds_up_to_the_whole():
-    turns = reading.read([SHARED / "samples"], detail=False).turns
-
-    report = report_of(turns).as_data()
+    report = data_of(reading.read([SHARED / "samples"], detail=False))
 
     assert report["turn_count"] > 15
     for by in DIVISIONS:

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import click
 
-from agent_otel.cli import files, terminal
-from agent_otel.cli import sources as inputs
+from agent_otel.cli import files, sources, terminal
 from agent_otel.cli.sources import one_turn
 from agent_otel.conventions import OUTCOMES
 from agent_otel.notices import SourceError, counted
 from agent_otel.privacy.policy import NO_CONTENT
+from agent_otel.runs.index.selection import Selection, select
 from agent_otel.runs.rules import cases
 
 
-@click.command(epilog=inputs.SOURCES_HELP)
+@click.command(epilog=sources.SOURCES_HELP)
 @click.argument("prompt_id")
-@inputs.source_options
+@sources.source_options
 @click.option(
     "-o",
     "--output",
@@ -30,8 +30,7 @@ from agent_otel.runs.rules import cases
 )
 def command(
     prompt_id: str,
-    sources: tuple[str, ...],
-    everywhere: bool,
+    source: Selection,
     as_json: bool,
     output: Path,
     expect: str | None,
@@ -46,7 +45,12 @@ def command(
         raise click.UsageError("A case file is TOML. Give --output or --json, not both.")
     if to_file and output.exists():
         raise SourceError(f"{output}: this file exists, and may have been edited.")
-    turns = inputs.load((prompt_id, *sources), everywhere, content=NO_CONTENT).turns
+    first = select([prompt_id])
+    # With a file in place of the id, the journal is read only if --all asks for it.
+    journals = () if first.paths and len(source.journals) < 2 else source.journals
+    paths, ids = [*first.paths, *source.paths], [*first.ids, *source.ids]
+    named = source._replace(paths=paths, journals=journals, ids=ids)
+    turns = sources.with_content(named, NO_CONTENT).run().turns
     drafted = cases.draft(one_turn(turns, prompt_id), expect)
     if as_json:
         terminal.print_json(cases.as_json(drafted))

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from agent_otel.cli import files, tabular, terminal
-from agent_otel.cli import sources as source_arguments
+from agent_otel.cli import files, sources, tabular, terminal
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.rules import file as rule_file
 from agent_otel.runs.rules.judge import judge
+from agent_otel.runs.sql.database import Data
 from agent_otel.views import verdicts
 
 
@@ -17,9 +18,9 @@ def _print_starter(context: click.Context, _: click.Parameter, wanted: bool) -> 
         context.exit()
 
 
-@click.command(epilog=source_arguments.SOURCES_HELP)
+@click.command(epilog=sources.SOURCES_HELP)
 @click.argument("rules")
-@source_arguments.source_options
+@sources.source_options
 @click.option("--baseline", multiple=True, metavar="SOURCE", help="The runs to compare with.")
 @click.option("--no-baseline", is_flag=True, help="Skip the comparisons instead of failing them.")
 @click.option("--junit", type=files.FILE, help="Also write JUnit XML. With -, print only that.")
@@ -35,8 +36,7 @@ def _print_starter(context: click.Context, _: click.Parameter, wanted: bool) -> 
 )
 def command(
     rules: str,
-    sources: tuple[str, ...],
-    everywhere: bool,
+    source: Selection,
     as_json: bool,
     baseline: tuple[str, ...],
     no_baseline: bool,
@@ -56,8 +56,8 @@ def command(
     loaded = rule_file.load(rules)
     found = judge(
         loaded,
-        tabular.data_of(sources, everywhere),
-        tabular.data_of(baseline) if baseline else None,
+        Data(source),
+        Data(sources.chosen(baseline)) if baseline else None,
         skip_comparisons=no_baseline,
         seconds=timeout,
     )

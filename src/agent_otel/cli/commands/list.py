@@ -3,16 +3,16 @@
 import click
 import msgspec
 
-from agent_otel.cli import sources as source
-from agent_otel.cli import terminal
+from agent_otel.cli import sources, terminal
 from agent_otel.runs.audit import summary_of
 from agent_otel.runs.facts import facts_of
 from agent_otel.runs.findings import findings_of
+from agent_otel.runs.index.selection import Selection
 from agent_otel.views import turns
 
 
-@click.command(epilog=source.SOURCES_HELP)
-@source.source_options
+@click.command(epilog=sources.SOURCES_HELP)
+@sources.source_options
 @click.option(
     "-n",
     "--last",
@@ -22,9 +22,9 @@ from agent_otel.views import turns
     metavar="N",
     help="How many turns to list.",
 )
-def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int) -> None:
+def command(source: Selection, as_json: bool, last: int) -> None:
     """List the latest turns, newest first."""
-    found = source.load(sources, everywhere, last=last + 1).turns[::-1]
+    found = source.run(last=last + 1, detail=False).turns[::-1]
     if not as_json:
         for turn in found:
             turns.bring_up_to_now(turn)
@@ -36,6 +36,6 @@ def command(sources: tuple[str, ...], everywhere: bool, as_json: bool, last: int
     elif rows := [summary_of(*known) for known in latest]:
         terminal.print_lines(turns.turn_table(rows, terminal.width(), turns.short_ids(rows)))
     else:
-        terminal.echo(turns.there_are_none(sources))
+        terminal.echo(turns.there_are_none(source))
     if len(found) > last:
         terminal.notice(f"there are more turns than these {last:,}: -n lists more.")

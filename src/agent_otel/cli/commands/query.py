@@ -4,11 +4,11 @@ import re
 
 import click
 
-from agent_otel.cli import sources as source_arguments
-from agent_otel.cli import tabular, terminal
+from agent_otel.cli import sources, tabular, terminal
 from agent_otel.notices import counted
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.sql import limits
-from agent_otel.runs.sql.database import with_tables
+from agent_otel.runs.sql.database import Data, with_tables
 from agent_otel.runs.sql.engine import Result
 from agent_otel.runs.sql.tables import TABLES
 
@@ -16,11 +16,9 @@ _TERMINAL_CELL = 80
 
 
 # SQL may begin with a comment, which looks like an option.
-@click.command(
-    epilog=source_arguments.SOURCES_HELP, context_settings={"ignore_unknown_options": True}
-)
+@click.command(epilog=sources.SOURCES_HELP, context_settings={"ignore_unknown_options": True})
 @click.argument("sql", required=False)
-@source_arguments.source_options
+@sources.source_options
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--schema", is_flag=True, help="Describe the tables, and run nothing.")
 @click.option(
@@ -33,8 +31,7 @@ _TERMINAL_CELL = 80
 @tabular.timeout_option
 def command(
     sql: str | None,
-    sources: tuple[str, ...],
-    everywhere: bool,
+    source: Selection,
     as_json: bool,
     as_csv: bool,
     schema: bool,
@@ -49,7 +46,7 @@ def command(
     \b
     agent-otel query "SELECT name, max(duration_ms) FROM spans GROUP BY 1 ORDER BY 2 DESC"
     """
-    for word in (sql or "", *sources):
+    for word in (sql or "", *source.ids):
         if re.fullmatch(r"--?[a-z][\w=-]*", word):
             raise click.NoSuchOption(word)
     if as_json and as_csv:
@@ -62,8 +59,7 @@ def command(
     elif sql is None:
         raise click.UsageError("Give a statement, or --schema to see the tables.")
     else:
-        data = tabular.data_of(sources, everywhere)
-        result = with_tables(data, [sql], lambda tables: tables.query(sql, limit), timeout)
+        result = with_tables(Data(source), [sql], lambda tables: tables.query(sql, limit), timeout)
     if as_json:
         terminal.print_json(result.objects())
     elif as_csv:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from agent_otel.cli import files, terminal
-from agent_otel.cli import sources as source
+from agent_otel.cli import files, sources, terminal
 from agent_otel.notices import SourceError
-from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT, ContentPolicy
+from agent_otel.privacy.policy import ALL_CONTENT, NO_CONTENT
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.spans import Turn
 from agent_otel.settings.loading import load
 from agent_otel.views import turns
@@ -16,14 +16,13 @@ from agent_otel.views.turn import styled, turn_data
 _TREE_LINES = 150
 
 
-@click.command(epilog=source.SOURCES_HELP)
-@source.source_options
+@click.command(epilog=sources.SOURCES_HELP)
+@sources.source_options
 @click.option("--html", "page", type=files.FILE, help="Write a waterfall page to FILE.")
 @click.option("--full", is_flag=True, help="Fold no spans.")
 @click.option("--content", is_flag=True, help="Add prompts, arguments and results, if captured.")
 def command(
-    sources: tuple[str, ...],
-    everywhere: bool,
+    source: Selection,
     as_json: bool,
     page: Path | None,
     full: bool,
@@ -33,13 +32,13 @@ def command(
     if page and as_json:
         raise click.UsageError("Give --html or --json, not both.")
     policy = load().content if page else ALL_CONTENT if content else NO_CONTENT
-    turn = _chosen(sources, everywhere, content=policy)
+    turn = _chosen(sources.with_content(source, policy))
     if turn and not as_json:
         turns.bring_up_to_now(turn)
     if turn is None:
         if page or as_json:
             raise SourceError("there is no turn to show.")
-        terminal.echo(turns.there_are_none(sources))
+        terminal.echo(turns.there_are_none(source))
     elif page:
         from agent_otel.web import waterfall
 
@@ -58,13 +57,14 @@ def command(
         terminal.notice("this turn has no content to show. AGENT_OTEL_CONTENT=local keeps it.")
 
 
-def _chosen(sources: tuple[str, ...], everywhere: bool, *, content: ContentPolicy) -> Turn | None:
+def _chosen(source: Selection) -> Turn | None:
     """The latest turn of those selected. A turn's own id beats a session's or a wrapper's."""
-    found = source.load(sources, everywhere, last=None if sources else 1, content=content).turns
-    found = [turn for turn in found if turn.id in sources] or found
+    found = source.run(last=None if source.ids else 1 + bool(source.paths)).turns
+    found = [turn for turn in found if turn.id in source.ids] or found
     if len(found) > 1:
+        amount = f"{len(found):,}" if source.ids else "several"
         terminal.notice(
-            f"this is the last of {len(found):,} turns. `agent-otel list` with the same"
+            f"this is the last of {amount} turns. `agent-otel list` with the same"
             " arguments gives their ids: add one to see another."
         )
     return found[-1] if found else None

@@ -21,6 +21,8 @@ class Format(NamedTuple):
     recognises: Callable[[dict[str, Any]], bool]
     # Gives the builder all that the file holds. None for a look-alike.
     read: Callable[[Source, RunBuilder], None] | None = None
+    # Each of its lines can be read without the others.
+    by_line: bool = False
 
 
 class Merger:

@@ -54,10 +54,11 @@ class Source:
         self.cut_at: int | None = None
         encoding = json.detect_encoding(stream.peek(4)[:4])
         self._stream: IO[bytes] = stream
-        if not encoding.startswith("utf-8"):
+        self.is_utf8 = encoding.startswith("utf-8")
+        if not self.is_utf8:
             self._stream = io.BytesIO(stream.read().decode(encoding, errors="replace").encode())
         self._block = io.BytesIO()
-        self._is_laid_out = False
+        self.is_laid_out = False
         self._lines = enumerate(chain.from_iterable(self._blocks()), 1)
         # The values that `head` has shown, each with its line number.
         self.ahead: list[tuple[int, Any]] = []
@@ -94,7 +95,7 @@ class Source:
 
     def lines(self) -> Iterator[bytes]:
         """The lines themselves, for a format that has its own rules about broken ones."""
-        if self._is_laid_out:
+        if self.is_laid_out:
             return (msgspec.json.encode(value) + b"\n" for _, value in self.values(Any))
         ahead = [msgspec.json.encode(value) + b"\n" for _, value in self.ahead]
         return chain(ahead, map(itemgetter(1), self._lines))
@@ -134,8 +135,8 @@ class Source:
 
     def _continued(self, number: int, first: str) -> list[tuple[int, Any]]:
         """A value that its line leaves open is laid out over many, or was cut off."""
+        self.is_laid_out = True
         if first.rstrip() == "{" and (found := self._indented(number)):
-            self._is_laid_out = True
             return found
         rest = self._block.read() + self._stream.readline(MAX_DOCUMENT_BYTES)
         if _opens_json(rest.partition(b"\n")[0]) and not _ends_early(first + '{"'):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Final
@@ -45,6 +47,7 @@ SPAN_OWNERS: Final = {span: name for name, client in CLIENTS.items() for span in
 # A log of JSON objects may come before the run does.
 _VALUES_TRIED = 1000
 _TYPES_NAMED = 5
+_FIRST_BYTES = 8 << 20
 
 
 def format_of(value: Any) -> Format | None:
@@ -69,13 +72,37 @@ def read(stream: IO[bytes], name: str, file: Path | None, builder: RunBuilder) -
     """Read one file in any format, and note what had to be skipped."""
     unpacked = Unpacked(stream, name)
     source = Source(io.BufferedReader(unpacked), name, file if unpacked.is_plain else None)
-    found = next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
+    found = _format_in(source)
     if found is None or found.read is None:
         if unpacked.is_cut and not found:
             raise SourceError(f"{name}: the file is cut off.")
         if found:
             raise LookAlike(f"{name}: {found.title}")
         raise UnknownFormat(f"{name}: {_why_unknown(source)}")
+    read_as(found, source, builder, is_cut=lambda: unpacked.is_cut)
+
+
+def line_format(path: str) -> Format | None:
+    """The format of a file, if it is plain lines that can each be read alone."""
+    with suppress(SourceError, OSError), open(path, "rb") as stream:
+        # What is not whole within these first bytes is no file of small lines.
+        unpacked = Unpacked(
+            io.BytesIO(stream.read(_FIRST_BYTES) + stream.readline(_FIRST_BYTES)), path
+        )
+        source = Source(io.BufferedReader(unpacked), path)
+        found = _format_in(source) if unpacked.is_plain and source.is_utf8 else None
+        return found if found and found.by_line and not source.is_laid_out else None
+    return None
+
+
+def _format_in(source: Source) -> Format | None:
+    return next(filter(None, map(format_of, islice(source.head(), _VALUES_TRIED))), None)
+
+
+def read_as(
+    found: Format, source: Source, builder: RunBuilder, is_cut: Callable[[], bool] = bool
+) -> None:
+    assert found.read is not None
     found.read(source, builder)
     said, unknown = [], source.unknown
     if source.skipped:
@@ -86,7 +113,7 @@ def read(stream: IO[bytes], name: str, file: Path | None, builder: RunBuilder) -
         said.append(f"skipped {counted(unknown.total(), 'event')} of unknown type: {types}{more}")
     if source.copies:
         said.append(f"left out {counted(source.copies, 'turn')} that an earlier file has too")
-    if unpacked.is_cut:
+    if is_cut():
         said.append("the file is cut off; what came before the cut was read")
     elif source.cut_at:
         said.append(f"line {source.cut_at} is cut off; what came before it was read")

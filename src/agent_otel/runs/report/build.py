@@ -1,15 +1,17 @@
 """Outcomes, cost, latency and findings over many turns. docs/viewing.md defines each figure."""
 
+import functools
+import heapq
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, count
+from operator import not_
 from typing import Any
 
 import msgspec
 
-from agent_otel.runs.audit import Summary, summary_of
-from agent_otel.runs.facts import facts_of
-from agent_otel.runs.findings import findings_of
-from agent_otel.runs.prices import estimate
+from agent_otel.runs.audit import Summary
+from agent_otel.runs.index.selection import Selection
 from agent_otel.runs.report.figures import (
     Count,
     Figure,
@@ -20,11 +22,11 @@ from agent_otel.runs.report.figures import (
     Value,
     percentile,
 )
-from agent_otel.runs.report.spending import Ledger
-from agent_otel.runs.spans import Turn
+from agent_otel.runs.report.parts import Columns, Merged, ReportPart, part_of
+from agent_otel.runs.spans import Run
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.semantics.outcomes import UNDECIDED, completion
-from agent_otel.semantics.usage import Usage, tidied, total, total_usage
+from agent_otel.semantics.usage import Usage, tidied
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -63,7 +65,9 @@ class Report(msgspec.Struct, kw_only=True):
     by_model: list[Spending]
     by_retry: list[Spending]
     findings: list[Count]
-    turns: list[Summary]
+    turns: Sequence[Summary]
+    # Each turn's, for choosing among them without unpacking `turns`.
+    columns: Columns
 
     def figures(self) -> Iterator[Figure]:
         yield Figure(key="all", turns=Members(range(self.turn_count)))
@@ -74,89 +78,72 @@ class Report(msgspec.Struct, kw_only=True):
                 if isinstance(item, Figure):
                     yield item
 
-    def as_data(self) -> Any:
-        """Plain data, in which each figure names its turns by id."""
+    def as_json(self) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+        """The object that `report --json` prints, and what names a figure's turns by id."""
         ids = [turn.id for turn in self.turns]
-        return msgspec.to_builtins(
-            self, enc_hook=lambda members: [ids[at] for at in members.places]
+        data = msgspec.structs.asdict(self)
+        del data["columns"]
+        return (
+            data,
+            lambda some: [ids[at] for at in some.places] if type(some) is Members else list(some),
         )
 
 
-def report_of(turns: Sequence[Turn], *, estimate_cost: bool = False) -> Report:
-    if estimate_cost:
-        estimate.add(turns, everything=True)
-    ledger = Ledger()
-    rows: list[Summary] = []
-    usages: list[Usage] = []
-    time: list[float | None] = [None] * len(TimeSplit.__struct_fields__)
-    unpriced, partly_seen = Members(), Members()
-    synthetic = False
-    for place, turn in enumerate(turns):
-        facts = facts_of(turn)
-        rows.append(summary_of(turn, facts, findings_of(turn)))
-        ledger.add(place, turn, facts)
-        usages.append(facts.usage)
-        time = list(map(total, time, msgspec.structs.astuple(facts.time)))
-        synthetic |= facts.synthetic
-        if facts.usage.cost_usd is None or rows[-1].cost_partial:
-            unpriced.add(place)
-        if "steps" in facts.unseen:
-            partly_seen.add(place)
-
-    everyone = range(len(rows))
-    unknown = set(unpriced.places)
-    reported = [row.outcome for row in rows]
-    verdicts = [turn.final_outcome for turn in turns]
-    ended = [place for place in everyone if turns[place].state == "ended"]
-    tasks = ledger.tasks.finished()
+def report_of(source: Run | Selection, *, estimate_cost: bool = False) -> Report:
+    reduce = functools.partial(part_of, estimate_cost=estimate_cost)
+    if isinstance(source, Run):
+        merged = Merged([reduce(source)])
+    else:
+        merged = source.reduced("report" + "-estimates" * estimate_cost, reduce, ReportPart, Merged)
+    columns, sums, ledger, moved = merged.columns, merged.sums, merged.ledger, merged.moved
+    everyone = range(len(merged.rows))
+    tasks = ledger.tasks.finished(moved)
     for task in tasks:
-        rate = _completion(task.key, verdicts, task.turns.places)
+        rate = _completion(task.key, columns.final, task.turns.places)
         task.completion_rate, task.decided = rate.value, rate.out_of
         task.completed = len(rate.turns)
-        task.cost_per_completed_usd = _cost_per_completed(rows, task.turns.places, unknown).value
-    usage = total_usage(usages)
+        task.cost_per_completed_usd = _cost_per_completed(columns, task.turns.places).value
+    reviewed = compress(everyone, columns.reviewed)
+    with_findings = compress(everyone, columns.findings)
     return Report(
-        turn_count=len(rows),
-        spans=sum(len(turn.spans) for turn in turns),
-        start=min((turn.start for turn in turns if turn.start is not None), default=None),
-        end=max((turn.end for turn in turns if turn.end is not None), default=None),
-        synthetic=synthetic,
-        usage=msgspec.structs.replace(usage, cost_usd=tidied(usage.cost_usd)),
-        estimated_cost_usd=tidied(total(*(row.estimated_cost_usd for row in rows))),
-        unpriced_models=sorted({model for turn in turns for model in turn.unpriced}),
+        turn_count=len(everyone),
+        spans=sums.spans,
+        start=sums.start,
+        end=sums.end,
+        synthetic=sums.synthetic,
+        usage=msgspec.structs.replace(sums.usage, cost_usd=tidied(sums.usage.cost_usd)),
+        estimated_cost_usd=tidied(sums.estimated_cost_usd),
+        unpriced_models=sorted(sums.unpriced_models),
         estimates_all=estimate_cost,
-        time=TimeSplit(*time),
-        outcomes=_counts("outcome", enumerate(reported)),
+        time=sums.time,
+        outcomes=_counts("outcome", enumerate(columns.outcome)),
         reviews=_counts(
-            "review",
-            (
-                (place, f"{row.outcome}:{row.reviewed_outcome}")
-                for place, row in enumerate(rows)
-                if row.reviewed_outcome
-            ),
+            "review", ((at, f"{columns.outcome[at]}:{columns.reviewed[at]}") for at in reviewed)
         ),
-        completion_rate=_completion("completed", verdicts, everyone),
-        completion_rate_as_reported=_completion("completed-as-reported", reported, everyone),
-        review_queue=Figure(
-            key="review-queue",
-            turns=Members(place for place in everyone if verdicts[place] == "needs_review"),
-        ),
-        cost_unknown=Figure(key="cost-unknown", turns=unpriced),
-        cost_per_completed_task=_cost_per_completed(rows, everyone, unknown),
-        costliest=_costliest(rows),
-        steps=_percentiles("steps", {place: rows[place].steps for place in ended}),
-        duration_ms=_percentiles("time", {place: rows[place].duration_ms for place in ended}),
-        steps_partly_seen=Figure(key="steps-partly-seen", turns=partly_seen),
+        completion_rate=_completion("completed", columns.final, everyone),
+        completion_rate_as_reported=_completion("completed-as-reported", columns.outcome, everyone),
+        review_queue=_where("review-queue", map("needs_review".__eq__, columns.final)),
+        cost_unknown=_where("cost-unknown", map(not_, columns.cost_is_whole)),
+        cost_per_completed_task=_cost_per_completed(columns, everyone),
+        costliest=_costliest(columns.cost_usd),
+        steps=_percentiles("steps", columns.steps),
+        duration_ms=_percentiles("time", columns.duration_ms),
+        steps_partly_seen=_where("steps-partly-seen", columns.steps_partly_seen),
         by_task=tasks,
-        by_step=ledger.steps.finished(),
-        by_tool=ledger.tools.finished(),
-        by_model=ledger.models.finished(),
-        by_retry=ledger.attempts.finished(),
+        by_step=ledger.steps.finished(moved),
+        by_tool=ledger.tools.finished(moved),
+        by_model=ledger.models.finished(moved),
+        by_retry=ledger.attempts.finished(moved),
         findings=_counts(
-            "finding", ((place, code) for place, row in enumerate(rows) for code in row.findings)
+            "finding", ((at, code) for at in with_findings for code in columns.findings[at].split())
         ),
-        turns=rows,
+        turns=merged.rows,
+        columns=columns,
     )
+
+
+def _where(key: str, chosen: Iterable[bool]) -> Figure:
+    return Figure(key=key, turns=Members(compress(count(), chosen)))
 
 
 def _counts(by: str, named: Iterable[tuple[int, str]]) -> list[Count]:
@@ -166,7 +153,7 @@ def _counts(by: str, named: Iterable[tuple[int, str]]) -> list[Count]:
             counts[name] = Count(key=f"{by}={name}", name=name)
         counts[name].count += 1
         counts[name].turns.add(place)
-    return sorted(counts.values(), key=lambda count: (-count.count, count.name))
+    return sorted(counts.values(), key=lambda each: (-each.count, each.name))
 
 
 def _completion(key: str, outcomes: list[str], places: Sequence[int]) -> Value:
@@ -177,30 +164,33 @@ def _completion(key: str, outcomes: list[str], places: Sequence[int]) -> Value:
     )
 
 
-def _cost_per_completed(rows: list[Summary], places: Sequence[int], unknown: set[int]) -> Value:
+def _cost_per_completed(columns: Columns, places: Sequence[int]) -> Value:
     """What the attempts cost, whatever came of them, for each one that completed."""
-    counted = [at for at in places if at not in unknown and rows[at].final_outcome not in UNDECIDED]
-    completed = sum(rows[at].final_outcome == "completed" for at in counted)
-    cost = math.fsum(rows[at].cost_usd or 0 for at in counted)
+    final, is_whole = columns.final, columns.cost_is_whole
+    counted = Members(at for at in places if is_whole[at] and final[at] not in UNDECIDED)
+    completed = sum(final[at] == "completed" for at in counted.places)
+    cost = math.fsum(columns.cost_usd[at] or 0 for at in counted.places)
     value = tidied(cost / completed) if completed else None
-    return Value(key="cost-per-completed", turns=Members(counted), value=value, out_of=len(counted))
+    return Value(key="cost-per-completed", turns=counted, value=value, out_of=len(counted))
 
 
-def _costliest(rows: list[Summary]) -> Value:
-    costs = {place: row.cost_usd for place, row in enumerate(rows) if row.cost_usd is not None}
-    top = sorted(costs, key=costs.__getitem__, reverse=True)[: math.ceil(len(costs) / 100)]
-    whole = math.fsum(costs.values())
+def _costliest(costs: list[Any]) -> Value:
+    known = [place for place, cost in enumerate(costs) if cost is not None]
+    top = heapq.nlargest(math.ceil(len(known) / 100), known, key=costs.__getitem__)
+    whole = math.fsum(filter(None, costs))
     share = math.fsum(costs[place] for place in top) / whole if whole else None
-    return Value(key="costliest", turns=Members(top), value=share, out_of=len(costs))
+    return Value(key="costliest", turns=Members(top), value=share, out_of=len(known))
 
 
-def _percentiles(by: str, measured: dict[int, float | None]) -> dict[str, Value]:
-    values = {place: value for place, value in measured.items() if value is not None}
-    ordered = sorted(values.values())
+def _percentiles(by: str, values: Sequence[float | None]) -> dict[str, Value]:
+    ordered = sorted([value for value in values if value is not None])
     found = {}
     for percent in (50, 95):
-        bound = percentile(ordered, percent)
-        above = Members(place for place, value in values.items() if value >= (bound or 0))
+        bound = percentile([ordered], percent)
+        least = bound or 0
+        above = Members(
+            [at for at, value in enumerate(values) if value is not None and value >= least]
+        )
         name = f"p{percent}"
-        found[name] = Value(key=f"{by}={name}", turns=above, value=bound, out_of=len(values))
+        found[name] = Value(key=f"{by}={name}", turns=above, value=bound, out_of=len(ordered))
     return found

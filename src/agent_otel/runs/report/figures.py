@@ -1,6 +1,8 @@
 """The parts that a report is made of. Each figure holds the turns behind it."""
 
 import math
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -12,7 +14,7 @@ class Members:
     __slots__ = ("places",)
 
     def __init__(self, places: Iterable[int] = ()) -> None:
-        self.places = list(places)
+        self.places = array("I", places)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -70,6 +72,21 @@ class ToolSpending(Spending, kw_only=True):
     inside_usd: float | None = None
 
 
-def percentile(ordered: Sequence[float], percent: int) -> float | None:
-    """By nearest rank, so that it is always a value that occurred."""
-    return ordered[math.ceil(len(ordered) * percent / 100) - 1] if ordered else None
+def percentile(runs: Sequence[Sequence[float]], percent: int) -> float | None:
+    """By nearest rank, so that it is always a value that occurred.
+
+    Each of `runs` is sorted. Sorting millions of values together would take much more memory.
+    """
+    rank = math.ceil(sum(map(len, runs)) * percent / 100)
+    ranges = [(run, 0, len(run)) for run in runs if run]
+    while ranges:
+        run, low, high = max(ranges, key=lambda each: each[2] - each[1])
+        pivot = run[(low + high) // 2]
+        if sum(bisect_left(run, pivot) for run in runs) >= rank:
+            ranges = [(run, low, bisect_left(run, pivot, low, high)) for run, low, high in ranges]
+        elif sum(bisect_right(run, pivot) for run in runs) < rank:
+            ranges = [(run, bisect_right(run, pivot, low, high), high) for run, low, high in ranges]
+        else:
+            return pivot
+        ranges = [each for each in ranges if each[1] < each[2]]
+    return None

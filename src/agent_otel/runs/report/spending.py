@@ -7,12 +7,18 @@ it ran beneath, if any. A charge goes to retries if the call, the tool that it i
 span above either is a retry.
 """
 
+from __future__ import annotations
+
 import heapq
-from typing import Final, Generic, NamedTuple, TypeVar
+from array import array
+from collections.abc import Sequence
+from typing import Any, Final, Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from agent_otel import conventions as names
 from agent_otel.runs.facts import Facts
-from agent_otel.runs.report.figures import Spending, TaskSpending, ToolSpending, percentile
+from agent_otel.runs.report.figures import Members, Spending, TaskSpending, ToolSpending, percentile
 from agent_otel.runs.spans import AGENT_KINDS, Span, Turn, ended_after_ms
 from agent_otel.semantics.usage import NO_USAGE, Usage, tidied, total
 
@@ -22,14 +28,54 @@ UNDIVIDED: Final = "(not by call)"
 FIRST_ATTEMPTS: Final = "first attempts"
 RETRIES: Final = "retries"
 
+_SUMS: Final = (
+    "count",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "estimated_cost_usd",
+    "failed",
+    "denied",
+    "inside_usd",
+)
+
 _S = TypeVar("_S", bound=Spending)
+
+
+class Share(msgspec.Struct, array_like=True):
+    """One row of a division, from one part of a source."""
+
+    sums: dict[str, Any]
+    places: list[int]
+    durations: bytes
 
 
 class Division(Generic[_S]):
     def __init__(self, by: str, kind: type[_S]) -> None:
         self._by, self._kind = by, kind
         self._parts: dict[str, _S] = {}
+        # Those of the turns that were counted here, and those of each part, sorted.
         self._durations: dict[str, list[float]] = {}
+        self._sorted: dict[str, list[array[float]]] = {}
+
+    def shares(self) -> dict[str, Share]:
+        return {
+            name: Share(
+                {field: getattr(part, field) for field in _SUMS if hasattr(part, field)},
+                part.turns.places.tolist(),
+                array("d", sorted(self._durations[name])).tobytes(),
+            )
+            for name, part in self._parts.items()
+        }
+
+    def add(self, shares: dict[str, Share], first: int) -> None:
+        """Take in a part whose turns begin at the place `first`."""
+        for name, share in shares.items():
+            part = self.part(name, first + share.places[0])
+            part.turns.places.extend([first + place for place in share.places[1:]])
+            self._sorted.setdefault(name, []).append(array("d", share.durations))
+            for field, amount in share.sums.items():
+                setattr(part, field, total(getattr(part, field), amount))
 
     def part(self, name: str, place: int) -> _S:
         part = self._parts.get(name)
@@ -59,10 +105,14 @@ class Division(Generic[_S]):
         if usage.cost_usd is not None:
             part.cost_usd = (part.cost_usd or 0) + usage.cost_usd * share
 
-    def finished(self) -> list[_S]:
-        """The costliest first."""
+    def finished(self, moved: Sequence[int] | None) -> list[_S]:
+        """The costliest first. `moved` has each turn's final place, unless they are in order."""
         for name, part in self._parts.items():
-            durations = sorted(self._durations[name])
+            if moved is not None:
+                part.turns = Members(sorted(map(moved.__getitem__, part.turns.places)))
+            if isinstance(part, ToolSpending):
+                part.inside_usd = tidied(part.inside_usd)
+            durations = self._sorted[name]
             part.p50_ms, part.p95_ms = percentile(durations, 50), percentile(durations, 95)
             part.input_tokens = part.input_tokens and round(part.input_tokens)
             part.output_tokens = part.output_tokens and round(part.output_tokens)
@@ -96,6 +146,9 @@ class Ledger:
         self.models = Division("model", Spending)
         self.tools = Division("tool", ToolSpending)
         self.attempts = Division("retry", Spending)
+
+    def divisions(self) -> list[Division[Any]]:
+        return [self.tasks, self.steps, self.models, self.tools, self.attempts]
 
     def add(self, place: int, turn: Turn, facts: Facts) -> None:
         task = facts.task or NONE

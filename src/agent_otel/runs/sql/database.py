@@ -1,36 +1,33 @@
-"""Puts sources into an engine: a large journal through its cache, anything else directly."""
+"""Puts sources into an engine: a large journal through its index, anything else directly."""
 
-import contextlib
+import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from agent_otel.runs import reading
+from agent_otel.runs.index import parts
+from agent_otel.runs.index.selection import Selection
+from agent_otel.runs.index.store import Index, Job
 from agent_otel.runs.spans import Run
-from agent_otel.runs.sql import cache, engine, limits, tables
-from agent_otel.runs.sql.cache import Cache
+from agent_otel.runs.sql import engine, limits, loading, tables
 from agent_otel.runs.sql.engine import Engine, QueryError
 from agent_otel.runs.sql.items import Items
-from agent_otel.runs.sql.parts import stamps_of
 
 _T = TypeVar("_T")
 
-# Below this, reading the journal takes no longer than starting DuckDB.
-SMALL_JOURNAL_BYTES = 1 << 20
-_WORTH_A_NOTICE = 200 << 20
 _TURNS_AT_ONCE = 2000
+# The tables that need no more of a span than its facts do, but for `tables.DETAILS`.
+_PLAIN = ("spans", "turns", "findings")
+_reads_details = re.compile(r"(?i)attributes|resource|(?<!\()\*\s*(,|from|exclude)").search
 
 
 class Data(NamedTuple):
     """What the tables are made from."""
 
-    read: Callable[[], Run]
-    # If `read` gives all of these journal folders and nothing else, their caches may stand in.
-    journals: Sequence[Path] = ()
+    source: Selection
     # Whether the `content` table is filled.
     content: bool = True
-    notify: Callable[[str], None] = lambda notice: None
 
 
 def with_tables(
@@ -41,85 +38,60 @@ def with_tables(
 ) -> _T:
     """Return `work(engine)`. Only the tables that `statements` name have their rows.
 
-    `work` runs a second time if the cache fails under it.
+    `work` runs again if it reads a column that was left out, or if the cache fails under it.
     """
-    wanted = tables.named_in(" ".join(statements))
-    if not data.content and tables.CONTENT in wanted:
-        wanted.remove(tables.CONTENT)
-    with reading.collection_paused():
-        with contextlib.suppress(_NoCache):
-            return _through_caches(data, wanted, work, seconds)
+    sql, source = " ".join(statements), data.source
+    wanted = [table for table in tables.named_in(sql) if data.content or table != tables.CONTENT]
+
+    def attempt(index: Index, *, detail: bool) -> _T:
         with engine.started(seconds) as database:
-            run = data.read()
-            _insert(database, run, wanted)
-            for notice in run.notices:
-                data.notify(notice)
-            del run
+            _attach(database, index, source, wanted, detail)
+            return work(database)
+
+    def through(index: Index) -> _T:
+        try:
+            return attempt(index, detail=bool(_reads_details(sql)))
+        except QueryError as error:
+            if limits.ABSENT not in str(error):
+                raise
+        return attempt(index, detail=True)
+
+    def directly() -> _T:
+        with engine.started(seconds) as database:
+            _insert(database, source.run(), wanted)
             database.seal({})
             return work(database)
 
-
-class _NoCache(Exception):
-    """The cache is not worth having, has no room on the disk, or was deleted while in use."""
-
-
-def _through_caches(
-    data: Data, wanted: list[str], work: Callable[[Engine], _T], seconds: float
-) -> _T:
-    with contextlib.ExitStack() as stack:
-        try:
-            stamps = {folder.absolute(): stamps_of(folder) for folder in data.journals}
-            size = sum(stamp[0] for found in stamps.values() for stamp in found.values())
-            has_cache = [folder for folder in stamps if cache.location(folder).exists()]
-            if not has_cache and size <= SMALL_JOURNAL_BYTES:
-                raise _NoCache
-            database = stack.enter_context(engine.started(seconds))
-            used = [folder for folder in stamps if stamps[folder] or folder in has_cache]
-            caches = [stack.enter_context(Cache(folder, stamps[folder])) for folder in used]
-            if (unread := sum(each.unread_bytes() for each in caches)) > _WORTH_A_NOTICE:
-                data.notify(f"reading {unread >> 20:,} MiB of journal that is not yet cached.")
-            _fill(database, caches, wanted)
-        except (OSError, QueryError):
-            raise _NoCache from None
-        try:
-            result = work(database)
-        except QueryError as error:
-            if all(each.is_whole() for each in caches) and not _blames_a_file(error):
-                raise
-            for each in caches:
-                each.discard()
-            raise _NoCache from None
-        for notice in (n for each in caches for part in each.parts for n in part.notices):
-            data.notify(notice)
-        return result
+    engine.require_duckdb()
+    with reading.collection_paused():
+        return source.indexed(through, directly)
 
 
-def _fill(database: Engine, caches: list[Cache], wanted: list[str]) -> None:
-    for each in caches:
-        each.refresh(database, wanted)
-    if len(caches) > 1 and _are_linked(caches):
-        raise _NoCache
-    if tables.CONTENT in wanted:
-        for each in caches:
-            each.load_content(database)
-    database.seal({table: [f for each in caches for f in each.files(table)] for table in wanted})
+def _attach(
+    database: Engine, index: Index, source: Selection, wanted: list[str], detail: bool
+) -> None:
+    jobs = {}
+    for table in wanted:
+        if table != tables.CONTENT:
+            whole = table not in _PLAIN or (detail and table != "findings")
+            make = functools.partial(_parquet, table, whole)
+            jobs[table] = Job(table + "-whole" * whole, make, whole)
+    results = index.results([*jobs.values()], source.window)
+    # Content is read from the journal each time, so that it goes when the journal's does.
+    for part in index.parts if tables.CONTENT in wanted else ():
+        if any(index.catalog.files[file].may_have_content for file in part.files):
+            run = source.window.select(parts.read(part.files, index.catalog, detail=True)[1])
+            database.insert(tables.CONTENT, tables.encoded(tables.CONTENT, Items(run)))
+    files = {
+        table: [str(each[job.name]) for each in results if each[job.name].stat().st_size]
+        for table, job in jobs.items()
+    }
+    database.seal(files, () if detail else tables.DETAILS)
 
 
-def _blames_a_file(error: QueryError) -> bool:
-    return re.search(r"parquet|zstd|thrift|TProtocol", str(error), re.IGNORECASE) is not None
-
-
-def _are_linked(caches: list[Cache]) -> bool:
-    """Whether a trace goes on in another folder, or is reviewed there, which no cache knows."""
-    seen: set[str] = set()
-    for each in caches:
-        if not seen.isdisjoint(each.index.holders):
-            return True
-        seen.update(each.index.holders)
-        elsewhere = {s for other in caches if other is not each for s in other.index.mentioned}
-        if any(not elsewhere.isdisjoint(part.subjects) for part in each.parts):
-            return True
-    return False
+def _parquet(table: str, detail: bool, run: Run) -> bytes:
+    columns = {column.name: column.type for column in tables.columns_of(table, detail=detail)}
+    return loading.parquet(tables.encoded(table, Items(run), detail=detail), columns)
 
 
 def _insert(database: Engine, run: Run, wanted: list[str]) -> None:

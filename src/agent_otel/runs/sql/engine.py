@@ -9,8 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import IO, Any, cast
 
 import msgspec
@@ -62,16 +61,12 @@ class Engine:
         start = 0
         while start < len(lines):
             end = lines.find(b"\n", start + _BATCH_BYTES) + 1 or len(lines)
-            self._send("load", lines[start:end], table=table, file=None)
+            self._send("load", lines[start:end], table=table)
             start = end
 
-    def write(self, table: str, lines: bytes, file: Path) -> None:
-        """Begin to write rows to a Parquet file. It is complete after `wait`."""
-        self._send("load", lines, table=table, file=str(file))
-
-    def seal(self, files: dict[str, list[str]]) -> None:
+    def seal(self, files: dict[str, list[str]], absent: Sequence[str] = ()) -> None:
         """From now on each table is its rows in memory and its `files`, and nothing changes."""
-        self._send("seal", files=files)
+        self._send("seal", files=files, absent=list(absent))
         self.wait()
 
     def query(self, sql: str, rows: int = limits.ROWS) -> Result:

@@ -1,15 +1,16 @@
 """What each table has one row for, with the context that its columns need."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
 from agent_otel.journal.records import Event, Log
-from agent_otel.runs.facts import Facts, facts_of
+from agent_otel.runs.facts import Facts, facts_of, task_of
 from agent_otel.runs.findings import Finding, findings_of
 from agent_otel.runs.spans import Run, Span, Turn
+from agent_otel.semantics.usage import NO_USAGE, Usage
 
 
 class TurnItem(msgspec.Struct, gc=False):
@@ -20,9 +21,10 @@ class TurnItem(msgspec.Struct, gc=False):
 
 class SpanItem(msgspec.Struct, gc=False):
     span: Span
+    usage: Usage
     turn_id: str | None = None
     task: str | None = None
-    findings: list[str] = []
+    findings: Sequence[str] = ()
 
 
 class EventItem(NamedTuple):
@@ -56,17 +58,17 @@ class Items:
     @functools.cached_property
     def spans(self) -> list[SpanItem]:
         items: list[SpanItem] = []
-        for item in self.turns:
+        for turn in self.run.turns:
             codes: dict[str, list[str]] = {}
-            for finding in item.findings:
+            for finding in findings_of(turn):
                 for span_id in finding.span_ids:
                     codes.setdefault(span_id, []).append(finding.code)
-            turn_id, task = item.facts.id, item.facts.task
+            turn_id, task = turn.id, task_of(turn)
             items += [
-                SpanItem(span, turn_id, task, codes.get(span.span_id, []))
-                for span in item.turn.spans
+                SpanItem(span, span.usage or NO_USAGE, turn_id, task, codes.get(span.span_id, ()))
+                for span in turn.spans
             ]
-        return items + [SpanItem(span) for span in self.run.loose]
+        return items + [SpanItem(span, span.usage or NO_USAGE) for span in self.run.loose]
 
     def events(self) -> Iterator[EventItem]:
         for item in self.spans:

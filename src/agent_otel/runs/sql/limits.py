@@ -16,4 +16,6 @@ TOO_MUCH_MEMORY: Final = (
     f"the query needs more than {MEMORY_BYTES >> 30} GiB of memory and {DISK_BYTES >> 30} GiB of"
     " temporary disk. Filter or aggregate earlier."
 )
+# The error of a column that has not been worked out, as the statement did not seem to read it.
+ABSENT: Final = "agent-otel: this column is absent"
 TOO_LARGE: Final = f"the result is over {RESULT_BYTES >> 20} MiB. Select fewer rows or columns."

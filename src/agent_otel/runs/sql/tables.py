@@ -21,6 +21,8 @@ TEXTS = "VARCHAR[]"
 TIME = "TIMESTAMP"
 
 CONTENT: Final = "content"
+# These columns are most of the work, and most statements read none of them.
+DETAILS: Final = ("spans.attributes", "spans.resource", "turns.attributes")
 _SERVICE = "service.name"
 _TOKENS = {
     "input_tokens": "cached tokens included",
@@ -44,11 +46,15 @@ class Table(NamedTuple):
     columns: list[Column]
 
 
-def encoded(table: str, items: Items) -> bytes:
+def encoded(table: str, items: Items, *, detail: bool = True) -> bytes:
     """The table's rows as JSON Lines."""
     found = list(TABLES[table].items(items))
-    values = (map(column.value, found) for column in TABLES[table].columns)
-    return msgspec.json.Encoder().encode_lines(list(map(_row_type(table), *values)))
+    values = (map(column.value, found) for column in columns_of(table, detail=detail))
+    return msgspec.json.Encoder().encode_lines(list(map(_row_type(table, detail), *values)))
+
+
+def columns_of(table: str, *, detail: bool) -> list[Column]:
+    return [c for c in TABLES[table].columns if detail or f"{table}.{c.name}" not in DETAILS]
 
 
 def named_in(sql: str) -> list[str]:
@@ -58,8 +64,8 @@ def named_in(sql: str) -> list[str]:
 
 
 @functools.cache
-def _row_type(table: str) -> Any:
-    fields = [(column.name, Any, None) for column in TABLES[table].columns]
+def _row_type(table: str, detail: bool) -> Any:
+    fields = [(column.name, Any, None) for column in columns_of(table, detail=detail)]
     return msgspec.defstruct(table, fields, omit_defaults=True, gc=False)
 
 
@@ -73,11 +79,6 @@ def _columns_of(owner: str) -> Callable[..., Column]:
 
 
 _own, _span, _fact = _columns_of(""), _columns_of("span."), _columns_of("facts.")
-
-
-def _usage(name: str, type: str, meaning: str) -> Column:
-    value = attrgetter(name)
-    return Column(name, type, meaning, lambda item: item.span.usage and value(item.span.usage))
 
 
 def _status(item: SpanItem) -> str | None:
@@ -144,8 +145,10 @@ _SPANS = [
     _span("model", TEXT),
     _span("provider", TEXT),
     _span("call_id", TEXT, "a tool's call id, or a model's response id"),
-    *(_usage(name, INTEGER, _TOKENS[name]) for name in TOKEN_FIELDS),
-    _usage("cost_usd", NUMBER, "as reported; like tokens, counted on one span only"),
+    *(_own(name, INTEGER, _TOKENS[name], f"usage.{name}") for name in TOKEN_FIELDS),
+    _own(
+        "cost_usd", NUMBER, "as reported; like tokens, counted on one span only", "usage.cost_usd"
+    ),
     _span("estimated_cost_usd", NUMBER, "at list prices, where no cost is reported"),
     _span("exit_code", INTEGER),
     Column("error_type", TEXT, "", _error_type),

@@ -12,13 +12,15 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
 
-from agent_otel.runs.sql import limits, read_only
+from agent_otel.runs.sql import limits, loading, read_only
 from agent_otel.runs.sql.read_only import quoted
 from agent_otel.semantics.outcomes import COMPLETION_RATE_SQL
 
@@ -37,9 +39,7 @@ class Database:
         self._tables: dict[str, dict[str, str]] = {}
         self._connection = duckdb.connect(
             config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
+                **loading.SETTINGS,
                 "temp_directory": os.path.abspath("spill"),
                 "threads": min(os.cpu_count() or 1, 8),
             }
@@ -53,31 +53,28 @@ class Database:
             fields = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
             self._execute(f"CREATE TABLE held.{table} ({fields})")
 
-    def load(self, table: str, file: str | None, lines: bytes) -> None:
-        """Add JSON Lines to a table, or write them to a Parquet file."""
-        columns = self._tables[table]
-        times = [name for name, kind in columns.items() if kind == "TIMESTAMP"]
-        shape = json.dumps({**columns, **dict.fromkeys(times, "BIGINT")})
-        values = ", ".join(
-            f'make_timestamp("{name}" // 1000) AS "{name}"' if name in times else f'"{name}"'
-            for name in columns
-        )
-        rows = f"""SELECT {values} FROM (
-            SELECT unnest(from_json(line, {quoted(shape)}))
-            FROM (SELECT unnest(string_split(?, chr(10))) AS line))"""
-        statement = f"INSERT INTO held.{table} {rows}"
-        if file:
-            statement = f"COPY ({rows}) TO {quoted(file)} (FORMAT parquet, COMPRESSION zstd)"
-        self._execute(statement, [lines.decode().rstrip("\n")])
+    def load(self, table: str, lines: bytes) -> None:
+        """Add JSON Lines to a table."""
+        columns, file = self._tables[table], Path("rows").absolute()
+        rows = loading.rows_in(lines, file, columns)
+        self._execute(f"INSERT INTO held.{table} {rows}")
+        file.unlink()
 
-    def seal(self, files: dict[str, list[str]]) -> None:
-        """Make the tables, and take away everything else."""
-        for table in self._tables:
+    def seal(self, files: dict[str, list[str]], absent: Sequence[str] = ()) -> None:
+        """Make the tables, and take away everything else. `files` lack the `absent` columns."""
+        for table, columns in self._tables.items():
             parts = [f"FROM held.{table}"]
             if files.get(table):
                 # DuckDB would expand brackets and stars in a folder's name.
                 listed = ", ".join(quoted(glob.escape(file)) for file in files[table])
-                parts.insert(0, f"FROM read_parquet([{listed}], hive_partitioning = false)")
+                values = ", ".join(
+                    f'error({quoted(limits.ABSENT)})::{kind} AS "{name}"'
+                    if f"{table}.{name}" in absent
+                    else f'"{name}"'
+                    for name, kind in columns.items()
+                )
+                source = f"read_parquet([{listed}], hive_partitioning = false)"
+                parts.insert(0, f"SELECT {values} FROM {source}")
             self._execute(f"CREATE VIEW {table} AS {' UNION ALL '.join(parts)}")
         [(held,)] = self._execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
         paths = {file for group in files.values() for file in group}

@@ -155,4 +155,4 @@ def _reader(read: Any) -> Any:
 
 
 CONSOLE = Format("the Python SDK's console output", _is_console, _reader(_read_console))
-COPILOT = Format("Copilot CLI's telemetry file", _is_copilot, _reader(_read_copilot))
+COPILOT = Format("Copilot CLI's telemetry file", _is_copilot, _reader(_read_copilot), by_line=True)

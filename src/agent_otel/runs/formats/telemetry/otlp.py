@@ -230,4 +230,4 @@ def _points(metric: wire.Metric, origin: Origin) -> Iterator[Point]:
             )
 
 
-FORMAT = Format("OTLP/JSON", recognises, read_file)
+FORMAT = Format("OTLP", recognises, read_file, by_line=True)

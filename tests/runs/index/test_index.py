@@ -1,3 +1,6 @@
+"""What the index gives equals a fresh reading, whatever has happened to the journal."""
+
+import functools
 import json
 import os
 import shutil
@@ -9,18 +12,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
-from agent_otel.cli import tabular
 from agent_otel.journal import folders, records
+from agent_otel.notices import SourceError
 from agent_otel.runs import reading
-from agent_otel.runs.sql import cache, database, parts, tables
+from agent_otel.runs.audit import audit_of
+from agent_otel.runs.index import parts, selection, store, workers
+from agent_otel.runs.index.selection import Selection, select
+from agent_otel.runs.report.build import report_of
+from agent_otel.runs.sql import database, tables
 from agent_otel.runs.sql.items import Items
-from agent_otel.runs.sql.parts import stamps_of
+from agent_otel.runs.windows import Window
 from support.journals import journal_text
 from support.processes import cli, posix_only, script
 from support.querying import invoke, needs_duckdb, recording, rows
@@ -30,7 +38,7 @@ TURNS = "SELECT turn_id, state, spans, reviewed_outcome FROM turns ORDER BY 1"
 
 @pytest.fixture(autouse=True)
 def cache_even_small_journals(monkeypatch):
-    monkeypatch.setattr(database, "SMALL_JOURNAL_BYTES", 1)
+    monkeypatch.setattr(selection, "SMALL_BYTES", 1)
     monkeypatch.setattr(parts, "PART_BYTES", 1)
 
 
@@ -40,7 +48,7 @@ def record(folder, prompt_id, **options):
 
 
 def stored(folder):
-    return set(cache.location(folder).glob("*.parquet"))
+    return set(store.location(folder).glob("*.part"))
 
 
 def append(folder, writer, sequence, item):
@@ -50,16 +58,6 @@ def append(folder, writer, sequence, item):
         stream.writelines(
             records.encode(r) + b"\n" for r in [header] * (not stream.tell()) + [item]
         )
-
-
-class PlainFiles:
-    """Stores the rows as they come, so that hundreds of refreshes start no process."""
-
-    def write(self, table, lines, file):
-        file.write_bytes(lines)
-
-    def wait(self):
-        pass
 
 
 ACTIONS = st.tuples(
@@ -79,14 +77,16 @@ def test_cached_rows_equal_a_fresh_reading_after_any_history(actions, part_bytes
             said = {names.PROMPT_ID: f"p{pick}"}
             if action == "start":
                 said[names.KIND] = "tool" if pick in roots else "interaction"
-                span = records.Start(f"{pick:032}", f"{now:016}", roots.get(pick), "x", now, said)
+                span = records.Start(
+                    f"{pick:032}", f"{now:016}", roots.get(pick), "x", now + 1, said
+                )
                 roots.setdefault(pick, span.span_id)
                 opened[writer].append(span)
                 append(folder, writer, sequence[writer], span)
             elif action == "end" and opened[writer]:
                 s = opened[writer].pop(pick % len(opened[writer]))
                 fields = (s.trace_id, s.span_id, s.parent_id, s.name, s.start, s.attributes)
-                append(folder, writer, sequence[writer], records.Span(*fields, end=now))
+                append(folder, writer, sequence[writer], records.Span(*fields, end=now + 1))
             elif action == "review":
                 said[names.REVIEW_OUTCOME] = f"verdict{now}"
                 append(folder, writer, sequence[writer], records.Log(names.EVENT_REVIEW, now, said))
@@ -96,16 +96,35 @@ def test_cached_rows_equal_a_fresh_reading_after_any_history(actions, part_bytes
                 files[pick % len(files)].unlink()
                 sequence[writer] += 1
             elif action == "query":
-                assert_cache_is_right(folder)
+                assert_cache_is_right(folder, Window(now // 3, now - 2) if pick == 3 else Window())
 
 
-def assert_cache_is_right(folder):
-    fresh = Items(reading.read(journals=[folder]))
-    with cache.Cache(folder, stamps_of(folder)) as cached:
-        cached.refresh(PlainFiles(), tables.TABLES)
-        for table in ("spans", "turns", "findings", "logs"):
-            lines = b"".join(Path(file).read_bytes() for file in cached.files(table))
-            assert sorted(lines.splitlines()) == sorted(tables.encoded(table, fresh).splitlines())
+def lines_of(table, run):
+    return tables.encoded(table, Items(run))
+
+
+def figures(source):
+    data, plain = report_of(source).as_json()
+    facts = msgspec.to_builtins(audit_of(source).as_json(), enc_hook=list)
+    return facts, msgspec.to_builtins(data, enc_hook=plain)
+
+
+def assert_cache_is_right(folder, window=Window()):  # noqa: B008
+    """The rows are stored as they come, so that hundreds of refreshes start no process."""
+    source = Selection(journals=[folder.resolve()], window=window)
+    fresh = window.select(reading.read(journals=[folder]))
+    named = ("spans", "turns", "findings", "logs")
+    jobs = [
+        store.Job(f"{table}-lines", functools.partial(lines_of, table), True) for table in named
+    ]
+
+    def through(index):
+        found = index.results(jobs, window)
+        return [b"".join(each[job.name].read_bytes() for each in found) for job in jobs]
+
+    for table, lines in zip(named, source.indexed(through, lambda: [b""] * 4), strict=True):
+        assert sorted(lines.splitlines()) == sorted(lines_of(table, fresh).splitlines())
+    assert figures(source) == figures(fresh)
 
 
 def test_a_new_turn_leaves_the_other_parts_alone(journal):
@@ -174,7 +193,7 @@ def test_other_code_makes_new_rows(journal, monkeypatch):
     assert stored(journal) and stored(journal).isdisjoint(before)
 
 
-@pytest.mark.parametrize("victim", ["*.parquet", "manifest"])
+@pytest.mark.parametrize("victim", ["*.part", "manifest"])
 @pytest.mark.parametrize(
     "harm",
     [Path.unlink, lambda f: f.write_bytes(b"x"), lambda f: f.write_bytes(bytes(f.stat().st_size))],
@@ -183,7 +202,7 @@ def test_other_code_makes_new_rows(journal, monkeypatch):
 def test_a_damaged_cache_changes_no_answer(journal, victim, harm):
     record(journal, "a")
     rows(TURNS)
-    for file in cache.location(journal).glob(victim):
+    for file in store.location(journal).glob(victim):
         harm(file)
     assert rows(TURNS) == [("a", "ended", 2, None)]
 
@@ -196,7 +215,9 @@ def test_the_cache_may_be_deleted_during_a_query(journal):
         shutil.rmtree(journal / "cache", ignore_errors=True)
         return engine.query(TURNS).rows
 
-    assert database.with_tables(tabular.data_of([]), [TURNS], work) == [["a", "ended", 2, None]]
+    assert database.with_tables(database.Data(select([])), [TURNS], work) == [
+        ["a", "ended", 2, None]
+    ]
 
 
 def test_a_folder_that_cannot_take_a_cache_is_read_directly(journal):
@@ -211,9 +232,9 @@ def test_a_read_only_cache_is_used_and_left_as_it_is(journal, monkeypatch):
     before = journal_text(journal / "cache")
     record(journal, "b")
     monkeypatch.setattr(folders, "make_private", mock.Mock(side_effect=PermissionError))
-    monkeypatch.setattr(parts, "build", build := mock.Mock(wraps=parts.build))
+    monkeypatch.setattr(parts, "read", read := mock.Mock(wraps=parts.read))
     assert rows(TURNS) == [("a", "ended", 2, None), ("b", "ended", 2, None)]
-    assert build.call_count == 1
+    assert read.call_count == 1
     assert journal_text(journal / "cache") == before
 
 
@@ -260,11 +281,11 @@ def test_any_folder_name_will_do(tmp_path, name):
     record(tmp_path / name, "a")
     for _ in range(2):
         assert rows(TURNS, tmp_path / name) == [("a", "ended", 2, None)]
-    assert (cache.location(tmp_path / name) / "manifest").exists()
+    assert (store.location(tmp_path / name) / "manifest").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the state folder by XDG_STATE_HOME")
-def test_all_worktrees_share_reviews_but_not_caches(journal):
+def test_all_worktrees_share_reviews(journal):
     other = Path(os.environ["XDG_STATE_HOME"], "agent-otel", "other")
     record(journal, "a")
     record(other, "b")
@@ -273,3 +294,83 @@ def test_all_worktrees_share_reviews_but_not_caches(journal):
         agent_trace.review("b", "failed")
     assert rows(TURNS, "--all")[1] == ("b", "ended", 2, "failed")
     assert rows(TURNS) == [("a", "ended", 2, None)]
+
+
+def record_many(folder, tmp_path):
+    source = """
+        import sys
+        for n in range(40):
+            with agent_trace.interaction(f"{sys.argv[1]}-{n}", task=f"t{n % 2}") as turn:
+                with agent_trace.model("m") as call:
+                    call.usage(input_tokens=n, output_tokens=1, cost_usd=n / 64)
+                with agent_trace.tool("bash") as tool:
+                    tool.exited(n % 5)
+                turn.outcome("completed" if n % 7 else "needs_review")
+    """
+    writers = [subprocess.Popen([*script(tmp_path, source, f"{w}.py"), w]) for w in "abc"]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    return Selection(journals=[folder])
+
+
+def test_other_processes_give_what_this_one_does(journal, tmp_path, monkeypatch):
+    source, seen = record_many(journal, tmp_path), []
+    monkeypatch.setattr(store, "PARALLEL_BYTES", 0)
+    monkeypatch.setattr(store, "_FILES_AT_ONCE", 1)
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    expected = figures(reading.read(journals=[journal]))
+    monkeypatch.setattr(parts, "read", None)
+
+    assert figures(source._replace(progress=lambda *amounts: seen.append(amounts))) == expected
+    assert len(seen) == 6 and seen[0][0] < seen[2][0] == seen[2][1]
+
+
+def test_another_processs_refusal_is_raised_here(journal, tmp_path, monkeypatch):
+    source = record_many(journal, tmp_path)
+    file = next(journal.glob("*.jsonl"))
+    file.write_bytes(file.read_bytes().replace(b'"version":1', b'"version":99', 1))
+    monkeypatch.setattr(store, "PARALLEL_BYTES", 0)
+
+    with pytest.raises(SourceError, match="format 99 is newer"):
+        audit_of(source)
+
+
+def test_a_second_report_reads_only_the_new_turn(journal, tmp_path, monkeypatch):
+    source = record_many(journal, tmp_path)
+    report_of(source)
+    record(journal, "new")
+    monkeypatch.setattr(parts, "read", read := mock.Mock(wraps=parts.read))
+
+    assert (report_of(source).turn_count, read.call_count) == (121, 1)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT attr(attributes, 'gen_ai.tool.name') FROM spans WHERE kind = 'tool'",
+        "SELECT attr(to_json(s)->('attri' || 'butes'), 'gen_ai.tool.name')"
+        " FROM spans s WHERE depth = 1",
+    ],
+    ids=["by name", "through the row"],
+)
+def test_the_columns_that_are_left_out_at_first_are_there_when_read(journal, sql):
+    record(journal, "a")
+
+    assert rows("SELECT count(*) FROM spans") == [(2,)]
+    assert rows(sql) == [("bash",)]
+
+
+def test_the_page_has_the_trees_of_an_indexed_journal(journal, tmp_path):
+    record_many(journal, tmp_path)
+    invoke("report", "--html", tmp_path / "page.html")
+
+    assert (tmp_path / "page.html").read_text("utf-8").count("execute_tool bash") == 120
+
+
+def test_a_turn_that_is_made_of_log_events_in_several_files_counts_once(journal):
+    journal.mkdir()
+    for writer in "ab":
+        said = {names.SESSION_ID: "s", "prompt_id": "p", "input_token_count": 9}
+        append(journal, writer * 16, 1, records.Log("qwen-code.api_response", ord(writer), said))
+
+    assert_cache_is_right(journal)
+    assert rows("SELECT turn_id, input_tokens FROM turns") == [("p", 18)]
