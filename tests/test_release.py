@@ -36,7 +36,7 @@ def test_its_journal_gives_the_facts_that_it_gave_then(old_journal):
     unobserved = found.pop("turns_not_observed")
     assert set(unobserved) == set(COUNTS)
     then["not_observed"] += unobserved
-    assert found == {**then, "unpriced_models": []}
+    assert found == {**then, "unpriced_models": [], "cut_short_calls": 1}
 
 
 def test_its_journal_is_shipped_whole(old_journal, collector):

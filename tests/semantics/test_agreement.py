@@ -10,8 +10,8 @@ import pytest
 
 from agent_otel import agent_trace
 from agent_otel import conventions as names
+from agent_otel.runs.index import parts, selection
 from agent_otel.runs.rules.file import STARTER
-from agent_otel.runs.sql import database, parts
 from support.processes import ROOT, cli
 from support.querying import invoke, needs_duckdb, recording, rows
 from support.spans import audited, document, foreign, pairs, write_lines
@@ -167,7 +167,7 @@ def test_a_review_belongs_to_the_latest_turn_before_it_however_that_is_selected(
 
 @needs_duckdb
 def test_and_however_the_query_cache_divides_the_journal(attempts, monkeypatch):
-    monkeypatch.setattr(database, "SMALL_BYTES", 0)
+    monkeypatch.setattr(selection, "SMALL_BYTES", 0)
     monkeypatch.setattr(parts, "PART_BYTES", 1)
     assert dict(rows("SELECT trace_id, reviewed_outcome FROM turns")) == attempts
 
@@ -232,7 +232,7 @@ def test_the_switch_for_prompts_lets_no_other_content_out(journal, collector, so
 def test_a_file_that_is_only_named_like_a_journals_is_read_as_what_it_is(
     tmp_path, monkeypatch, name
 ):
-    monkeypatch.setattr(database, "SMALL_BYTES", 0)
+    monkeypatch.setattr(selection, "SMALL_BYTES", 0)
     (folder := tmp_path / "runs").mkdir()
     (folder / name).write_bytes((FORMATS / "codex.jsonl").read_bytes())
 

@@ -179,9 +179,12 @@ def calls(facts: Facts) -> list[Piece]:
             said.append(Piece(f"at least {counted(amount, noun)}, the rest not observed", "warn"))
         else:
             said.append(Piece(counted(amount, noun)))
+    if "failed_tool_calls" in facts.unseen and "tool_calls" not in facts.unseen:
+        said.append(Piece("failed commands not observed", "warn"))
     troubles = (
         (facts.failed_tool_calls, "failed", "bad"),
         (facts.denied_tool_calls, "denied", "warn"),
+        (facts.cut_short_calls, "cut short", "warn"),
         (facts.retries, "retry" if facts.retries == 1 else "retries", "warn"),
     )
     return said + [Piece(f"{count:,} {word}", tone) for count, word, tone in troubles if count]

@@ -20,7 +20,8 @@ from agent_otel.semantics.usage import Usage, gemini_counts
 _KINDS: Final = {"llm_call": "model", "tool_call": "tool", "agent_call": "agent"}
 _COUNTS: Final = ("input", "tool", "cached_content", "output", "thoughts", "total")
 _CALLS: Final = ("api_response", "api_error", "tool_call")
-_DECIDERS: Final = {"accept": "user", "modify": "user", "reject": "user", "auto_accept": "rule"}
+# It says "accept" also where its mode asks nobody.
+_DECIDERS: Final = {"accept": None, "modify": "user", "reject": "user", "auto_accept": "rule"}
 # A command that exits with an error is still reported as a success.
 _SHELL: Final = "run_shell_command"
 _NOT_OF_A_COMMAND: Final = ["exit_codes", "failed_tool_calls"]

@@ -13,7 +13,7 @@ from agent_otel.runs.formats.json_values import Source
 from agent_otel.runs.formats.telemetry.otlp import span_kind
 from agent_otel.runs.spans import Extras, Origin, Span
 from agent_otel.runs.times import timestamp
-from agent_otel.semantics.coerce import mapping
+from agent_otel.semantics.coerce import integer, mapping
 
 if TYPE_CHECKING:
     from agent_otel.runs.builder import RunBuilder
@@ -72,7 +72,7 @@ class _Copilot(_Flat, kw_only=True, rename={"start_time": "startTime", "end_time
     spanId: str
     parentSpanId: str | None = None
     # JavaScript's API counts from 0, and OTLP from 1.
-    kind: int = 0
+    kind: Any = 0
     instrumentationScope: _Scope | None = None
 
 
@@ -100,13 +100,20 @@ def _read_copilot(value: dict[str, Any], builder: RunBuilder) -> bool:
         return value.get("type") == "metric"
     span = _shaped(value, _Copilot)
     ids = [span.traceId, span.spanId, span.parentSpanId]
-    _add(span, ids, span_kind(span.kind + 1), "copilot", span.instrumentationScope, builder)
+    _add(
+        span,
+        ids,
+        span_kind((integer(span.kind) or 0) + 1),
+        "copilot",
+        span.instrumentationScope,
+        builder,
+    )
     return True
 
 
 def _shaped(value: dict[str, Any], shape: Any) -> Any:
     try:
-        return msgspec.convert(value, shape)
+        return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
 
