@@ -1,6 +1,6 @@
 """The time and memory of each way to read a large source, at first and after one more turn.
 
-python -m benchmarks.indexing [--spans N] [--folder GENERATED] [FORMAT...]
+python -m benchmarks.indexing [--spans N] [--folder GENERATED] [--only COMMAND] [FORMAT...]
 """
 
 import argparse
@@ -24,10 +24,13 @@ measure = "SELECT avg(failed_tool_calls) FROM turns"
 max = 9
 allow_empty = true
 """
-READ = "import agent_otel, sys; assert sum(len(t.spans) for t in agent_otel.read(sys.argv[1]))"
+READ = """
+import agent_otel, sys
+assert sum(len(turn.spans) for turn in agent_otel.read(sys.argv[1])) >= {spans}
+"""
 
 
-def rows(name, spans, source, scratch):
+def rows(name, spans, source, scratch, only):
     rules = scratch / "rules.toml"
     rules.write_text(RULES, "utf-8")
     journal = source if name == "journal" else scratch / "journal"
@@ -43,9 +46,11 @@ def rows(name, spans, source, scratch):
         "`audit`": [*reading.CLI, "audit"],
         "`report`": [*reading.CLI, "report"],
         "`check`": [*reading.CLI, "check", rules],
-        "`read()`": [sys.executable, "-c", READ],
+        "`read()`": [sys.executable, "-c", READ.format(spans=spans)],
     }
     for label, command in commands.items():
+        if only and only not in label:
+            continue
         shutil.rmtree(journal / "cache", ignore_errors=True)
         wall, cpu, peak, _ = querying.timed([*command, source], journal)
         again = None
@@ -56,7 +61,7 @@ def rows(name, spans, source, scratch):
         yield f"{name}, {label}", wall, cpu, peak, again, again and again / wall
 
 
-def main(quick=False, spans=None, folder=None, formats=("journal", "otlp")):
+def main(quick=False, spans=None, folder=None, only=None, formats=("journal", "otlp")):
     spans = spans or (100_000 if quick else 1_000_000)
     found = []
     for name in formats:
@@ -64,7 +69,7 @@ def main(quick=False, spans=None, folder=None, formats=("journal", "otlp")):
             source = folder or Path(scratch, "source")
             if not source.exists():
                 reading.write(source, name, spans, writers=2)
-            found += rows(name, spans, source, Path(scratch))
+            found += rows(name, spans, source, Path(scratch), only)
     header = (f"{spans:,} spans", "First, s", "CPU s", "Peak MiB", "Again, s", "Ratio")
     print_table(header, found)
 
@@ -73,5 +78,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--spans", type=int)
     parser.add_argument("--folder", type=Path, help="where one format's data is, or is to be kept")
+    parser.add_argument("--only", help="one way to read, such as report")
     parser.add_argument("formats", nargs="*", default=("journal", "otlp"))
     main(**vars(parser.parse_args()))

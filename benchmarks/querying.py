@@ -34,7 +34,8 @@ REPEATS = 3
 def timed(command, folder):
     """Wall and CPU seconds, the peak MiB of its largest process, and its output."""
     env = {name: os.environ[name] for name in os.environ.keys() - inherited_names()}
-    env["AGENT_OTEL_DIR"] = str(folder)
+    # The usual cap would delete most of the largest journal.
+    env |= {"AGENT_OTEL_DIR": str(folder), "AGENT_OTEL_MAX_SIZE": "100GiB"}
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
         output = process.stdout.read()

@@ -105,8 +105,7 @@ def _bar(share: float | None) -> str:
 
 
 def _example(report: Report, figure: Figure) -> int:
-    costs = report.columns.cost_usd
-    return max(reversed(figure.turns.places), key=lambda at: costs[at] or 0)
+    return max(reversed(figure.turns.places), key=report.columns.cost_usd.__getitem__)
 
 
 def group_lines(by: str, groups: list[Group], width: int) -> Iterator[Line]:

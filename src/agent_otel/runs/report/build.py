@@ -3,6 +3,8 @@
 import functools
 import heapq
 import math
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, count
 from operator import not_
@@ -27,6 +29,8 @@ from agent_otel.runs.spans import Run
 from agent_otel.runs.timing import TimeSplit
 from agent_otel.semantics.outcomes import UNDECIDED, completion
 from agent_otel.semantics.usage import Usage, tidied
+
+_SORTED_AT_ONCE = 1 << 16
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -125,7 +129,7 @@ def report_of(source: Run | Selection, *, estimate_cost: bool = False) -> Report
         review_queue=_where("review-queue", map("needs_review".__eq__, columns.final)),
         cost_unknown=_where("cost-unknown", map(not_, columns.cost_is_whole)),
         cost_per_completed_task=_cost_per_completed(columns, everyone),
-        costliest=_costliest(columns.cost_usd),
+        costliest=_costliest(columns),
         steps=_percentiles("steps", columns.steps),
         duration_ms=_percentiles("time", columns.duration_ms),
         steps_partly_seen=_where("steps-partly-seen", columns.steps_partly_seen),
@@ -169,28 +173,31 @@ def _cost_per_completed(columns: Columns, places: Sequence[int]) -> Value:
     final, is_whole = columns.final, columns.cost_is_whole
     counted = Members(at for at in places if is_whole[at] and final[at] not in UNDECIDED)
     completed = sum(final[at] == "completed" for at in counted.places)
-    cost = math.fsum(columns.cost_usd[at] or 0 for at in counted.places)
+    cost = math.fsum(columns.cost_usd[at] for at in counted.places)
     value = tidied(cost / completed) if completed else None
     return Value(key="cost-per-completed", turns=counted, value=value, out_of=len(counted))
 
 
-def _costliest(costs: list[Any]) -> Value:
-    known = [place for place, cost in enumerate(costs) if cost is not None]
+def _costliest(columns: Columns) -> Value:
+    costs, known = columns.cost_usd, array("I", compress(count(), columns.has_cost))
     top = heapq.nlargest(math.ceil(len(known) / 100), known, key=costs.__getitem__)
-    whole = math.fsum(filter(None, costs))
+    whole = math.fsum(costs)
     share = math.fsum(costs[place] for place in top) / whole if whole else None
     return Value(key="costliest", turns=Members(top), value=share, out_of=len(known))
 
 
-def _percentiles(by: str, values: Sequence[float | None]) -> dict[str, Value]:
-    ordered = sorted([value for value in values if value is not None])
+def _percentiles(by: str, values: Sequence[float]) -> dict[str, Value]:
+    """Negative values are unknown."""
+    pieces = (
+        sorted(values[at : at + _SORTED_AT_ONCE]) for at in range(0, len(values), _SORTED_AT_ONCE)
+    )
+    runs = [array("d", piece[bisect_left(piece, 0) :]) for piece in pieces]
     found = {}
     for percent in (50, 95):
-        bound = percentile([ordered], percent)
-        least = bound or 0
-        above = Members(
-            [at for at, value in enumerate(values) if value is not None and value >= least]
+        bound, name = percentile(runs, percent), f"p{percent}"
+        above = Members(compress(count(), map(float(bound or 0).__le__, values)))
+        value = int(bound) if bound is not None and by == "steps" else bound
+        found[name] = Value(
+            key=f"{by}={name}", turns=above, value=value, out_of=sum(map(len, runs))
         )
-        name = f"p{percent}"
-        found[name] = Value(key=f"{by}={name}", turns=above, value=bound, out_of=len(ordered))
     return found

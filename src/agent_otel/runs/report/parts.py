@@ -1,7 +1,7 @@
 """What a report needs of some of its turns, in a form that can be stored and added up."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableSequence, Sequence
 from sys import intern
 from typing import Any
 
@@ -25,10 +25,12 @@ class Columns(msgspec.Struct):
     outcome: list[str] = []
     reviewed: list[str | None] = []
     final: list[str] = []
-    # These two are None for a turn that has not ended.
-    steps: list[int | None] = []
-    duration_ms: list[float | None] = []
-    cost_usd: list[float | None] = []
+    # These two are negative if they are unknown, or the turn has not ended.
+    steps: MutableSequence[int] = []
+    duration_ms: MutableSequence[float] = []
+    # Zero unless `has_cost`.
+    cost_usd: MutableSequence[float] = []
+    has_cost: list[bool] = []
     cost_is_whole: list[bool] = []
     steps_partly_seen: list[bool] = []
     # The codes, with spaces between them.
@@ -70,9 +72,10 @@ def part_of(run: Run, *, estimate_cost: bool) -> ReportPart:
         [row.outcome for row in rows],
         [row.reviewed_outcome for row in rows],
         [row.final_outcome for row in rows],
-        [row.steps if row else None for row in ended],
-        [row.duration_ms if row else None for row in ended],
-        [row.cost_usd for row in rows],
+        [row.steps if row and row.steps is not None else -1 for row in ended],
+        [row.duration_ms if row and row.duration_ms is not None else -1 for row in ended],
+        [row.cost_usd or 0 for row in rows],
+        [row.cost_usd is not None for row in rows],
         [row.cost_usd is not None and not row.cost_partial for row in rows],
         ["steps" in row.not_observed for row in rows],
         [" ".join(row.findings) for row in rows],
@@ -86,13 +89,14 @@ class Merged:
     """All the parts of a source, with their turns oldest first."""
 
     def __init__(self, parts: Iterable[ReportPart]) -> None:
-        self.rows, self.columns, self.ledger = Rows(Summary), Columns(), Ledger()
+        self.rows, self.ledger = Rows(Summary), Ledger()
+        self.columns = Columns(steps=array("i"), duration_ms=array("d"), cost_usd=array("d"))
         sums = []
         for part in parts:
             for division, shares in zip(self.ledger.divisions(), part.divisions, strict=True):
                 division.add(shares, len(self.rows))
             for column, more in zip(astuple(self.columns), astuple(part.columns), strict=True):
-                column += _shared(more)
+                column.extend(_shared(more))
             self.rows.add(part.rows)
             sums.append(part.sums)
         self.sums = _added(sums)
@@ -101,7 +105,9 @@ class Merged:
         self.moved: Sequence[int] | None = None
         if not isinstance(order, range):
             for column in astuple(self.columns):
-                column[:] = map(column.__getitem__, order)
+                reordered = column[:0]
+                reordered.extend(map(column.__getitem__, order))
+                column[:] = reordered
             self.moved = moved = array("I", order)
             for place, added_at in enumerate(order):
                 moved[added_at] = place
