@@ -103,7 +103,7 @@ def main(quick=False, only=None):
     names = only or ([OURS, "util-genai"] if quick else list(LIBRARIES))
     pythons = {name: sdk_python_for(OURS if name == FLOOR else name) for name in names}
     figures, untraced = {}, {}
-    for _ in range(1 if quick else 3):
+    for _ in range(1 if quick else 5):
         for sdk, workload, size in WORKLOADS:
             print(f"Measuring {sdk} {workload}", file=sys.stderr)
             for name in (name for name in names if sdk in LIBRARIES[name]):
